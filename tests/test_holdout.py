@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from soak_nb.holdouts import holdout
-from soak_nb.sealing import RepeatedLook, seal
+from soak_nb.topics.sealing import RepeatedLook, seal
 
 
 def frame(n, **columns):

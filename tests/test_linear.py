@@ -11,11 +11,11 @@ from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 from soak_nb import soak
-from soak_nb.engine.l1_estimators import L1Classifier, L1Regressor
-from soak_nb.engine.l1_path import fit_moments, fit_rows
-from soak_nb.engine.linear import Linear
-from soak_nb.engine.moments import measure
-from soak_nb.engine.parts import as_table
+from soak_nb.engine.data.dataset import as_dataset
+from soak_nb.engine.lasso.estimators import L1Classifier, L1Regressor
+from soak_nb.engine.lasso.moments import measure
+from soak_nb.engine.lasso.path import fit_moments, fit_rows
+from soak_nb.engine.learning.linear import Linear
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning")
 
@@ -133,11 +133,11 @@ def messy(n, seed=0):
 def test_curves_are_the_scores_of_refits(n, classes):
     frame, y = messy(n)
     weight = np.random.default_rng(0).integers(3, size=n)
-    rows = as_table(frame, pd.qcut(y, classes, labels=False) if classes else y, classes > 0, weight).whole()
+    rows = as_dataset(frame, pd.qcut(y, classes, labels=False) if classes else y, classes > 0, weight).whole()
     subtrain, validation, learner = (
         rows.take(np.arange(0, n, 2)),
         rows.take(np.arange(1, n, 2)),
-        Linear(rows.table.classes),
+        Linear(rows.dataset.classes),
     )
     (curve,) = learner.validate(subtrain, [validation])
     for candidate, loss in zip(curve.candidates[::12], curve.values[::12]):
@@ -155,14 +155,14 @@ def test_a_weight_repeats_a_row(classify):
     (frame, y), weight = messy(200), np.random.default_rng(0).integers(3, size=200)
     y, repeated = y > 5 if classify else y, np.repeat(np.arange(200), weight)
     frame.loc[weight == 0, "flat"] = 7
-    tables = as_table(frame, y, classify, weight), as_table(frame.iloc[repeated], y[repeated], classify)
+    tables = as_dataset(frame, y, classify, weight), as_dataset(frame.iloc[repeated], y[repeated], classify)
     first, second = (Linear(t.classes).refit(t.whole(), 100).coefficients() for t in tables)
     pd.testing.assert_frame_equal(first, second, atol=1e-5)
 
 
 def test_coefficients_are_in_the_features_units():
     frame, y = messy(20_000)
-    model = Linear(None).refit(as_table(frame, y, False).whole(), 150)
+    model = Linear(None).refit(as_dataset(frame, y, False).whole(), 150)
     found = model.coefficients().set_index("feature")
     assert found.coefficient[["dose", "ward = a", "age"]].tolist() == pytest.approx([1, 1, 0.1], rel=0.05)
     assert found.standardised["age"] == pytest.approx(found.coefficient["age"] * frame.age.std(ddof=0))
@@ -172,8 +172,8 @@ def test_coefficients_are_in_the_features_units():
 @pytest.mark.parametrize("seen", ["a", "ac", "acd"])
 def test_a_class_missing_from_the_fitted_rows(seen):
     labels = np.repeat(list("abcd"), 20)
-    rows = as_table(pd.DataFrame({"x": np.arange(80.0)}), labels, True).whole()
-    learner, known = Linear(rows.table.classes), np.isin(labels, list(seen))
+    rows = as_dataset(pd.DataFrame({"x": np.arange(80.0)}), labels, True).whole()
+    learner, known = Linear(rows.dataset.classes), np.isin(labels, list(seen))
     train = rows.take(np.flatnonzero(known))
     model = learner.fit(train)
     outcomes, (curve,) = learner.predict(model, rows), learner.validate(train, [rows])
@@ -187,8 +187,8 @@ def test_a_lone_row_of_a_class_does_not_force_a_simple_model():
     X, y, _ = simulate("plain", 100, 6, 2, 1)
     penalties = []
     for labels in (y, np.append(y[:-1], 2)):
-        rows = as_table(pd.DataFrame(X), labels, True).whole()
-        learner = Linear(rows.table.classes)
+        rows = as_dataset(pd.DataFrame(X), labels, True).whole()
+        learner = Linear(rows.dataset.classes)
         penalties.append(learner.fit(rows).penalty)
     assert penalties[1] < 2 * penalties[0]
 
@@ -201,14 +201,14 @@ def test_values_too_large_to_square_are_refused():
 @pytest.mark.parametrize("n", [2, 100])
 def test_nothing_to_learn(n):
     for x, y in [(np.arange(n), np.full(n, 0.1)), (np.full(n, 0.1), np.arange(n) / 7), (np.ones(n), np.ones(n))]:
-        rows = as_table(pd.DataFrame({"x": x}), y, False).whole()
+        rows = as_dataset(pd.DataFrame({"x": x}), y, False).whole()
         assert Linear(None).fit(rows).predict(rows.X) == pytest.approx(y.mean())
 
 
 @pytest.mark.parametrize("classify", [False, True])
 def test_parts_without_weight(classify):
-    rows = as_table(pd.DataFrame({"x": np.arange(20.0)}), np.arange(20) % 2, classify, np.arange(20) // 10).whole()
-    learner, unweighted, weighted = Linear(rows.table.classes), rows.take(np.arange(10)), rows.take(np.arange(10, 20))
+    rows = as_dataset(pd.DataFrame({"x": np.arange(20.0)}), np.arange(20) % 2, classify, np.arange(20) // 10).whole()
+    learner, unweighted, weighted = Linear(rows.dataset.classes), rows.take(np.arange(10)), rows.take(np.arange(10, 20))
     (curve,) = learner.validate(weighted, [unweighted])
     assert np.isnan(curve.values).all() and "weight 0" in curve.problem
     with pytest.raises(ValueError, match="weight 0"):
@@ -216,7 +216,9 @@ def test_parts_without_weight(classify):
 
 
 def test_numba_loads_with_the_first_fit():
-    code = "import sys, soak_nb.engine.linear, soak_nb.engine.l1_estimators; sys.exit('numba' in sys.modules)"
+    code = (
+        "import sys, soak_nb.engine.learning.linear, soak_nb.engine.lasso.estimators; sys.exit('numba' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

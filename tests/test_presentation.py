@@ -20,12 +20,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import soak_nb.result
 from soak_nb import Tuned, load, nested_cv, soak, soak_splits
-from soak_nb.effects import plot_effects
-from soak_nb.engine.gallery import KINDS
-from soak_nb.engine.split_picture import plot_splits
-from soak_nb.engine.tables import scores_of
-from soak_nb.engine.wording import number
-from soak_nb.likeness import plot_coefficients, pools, transfer_losses
+from soak_nb.engine.figures.effects import plot_effects
+from soak_nb.engine.figures.gallery import KINDS
+from soak_nb.engine.figures.transfer import plot_coefficients, pools, transfer_losses
+from soak_nb.engine.report.wording import number
+from soak_nb.engine.running.records import scores_of
+from soak_nb.engine.splitting.split_picture import plot_splits
 
 NAMES = [
     "zeta <b>x</b>",

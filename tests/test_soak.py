@@ -193,7 +193,7 @@ def test_an_id_among_the_features_is_a_finding():
 
 
 def test_check_has_the_defaults_of_soak():
-    from soak_nb.engine.study import Settings
+    from soak_nb.engine.running.study import Settings
 
     defaults = vars(Settings("y"))
     assert all(defaults.get(name, value) == value for name, value in soak_nb.soak.__kwdefaults__.items())

@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from soak_nb.choosing import choose_model
 from soak_nb.stopping import EarlyStopped
+from soak_nb.topics.choosing import choose_model
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(100, 3))

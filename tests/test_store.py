@@ -179,7 +179,7 @@ def test_twenty_runs_killed_at_random_moments_resume(tmp_path):
 
 
 def test_fingerprints_are_the_same_in_another_process():
-    code = "from helpers import *; from soak_nb.engine.fingerprint import *"
+    code = "from helpers import *; from soak_nb.engine.store.fingerprint import *"
     code += "; print(fingerprint([Logged({'a', 'b'}), sites()]))"
     runs = [subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent) for _ in range(2)]
     assert runs[0] == runs[1]

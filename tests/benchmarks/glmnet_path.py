@@ -19,7 +19,7 @@ from scipy.special import logsumexp
 from sklearn.datasets import load_diabetes, load_digits
 from threadpoolctl import threadpool_limits
 
-from soak_nb.engine.l1_path import fit_rows
+from soak_nb.engine.lasso.path import fit_rows
 
 HERE = Path(__file__).resolve().parent
 SHARED = HERE.parents[2] / "shared" / "data"
