@@ -16,6 +16,7 @@ from soak_nb.engine.lasso.estimators import L1Classifier, L1Regressor
 from soak_nb.engine.lasso.moments import measure
 from soak_nb.engine.lasso.path import fit_moments, fit_rows
 from soak_nb.engine.learning.linear import Linear
+from soak_nb.tuning import fit_learner
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning")
 
@@ -175,7 +176,7 @@ def test_a_class_missing_from_the_fitted_rows(seen):
     rows = as_dataset(pd.DataFrame({"x": np.arange(80.0)}), labels, True).whole()
     learner, known = Linear(rows.dataset.classes), np.isin(labels, list(seen))
     train = rows.take(np.flatnonzero(known))
-    model = learner.fit(train)
+    model = fit_learner(learner, train)[0]
     outcomes, (curve,) = learner.predict(model, rows), learner.validate(train, [rows])
     assert (model.predict(rows.X)[known] == labels[known]).all() and not outcomes.proba[:, 1].any()
     assert set(model.coefficients().label) == set(seen)
@@ -189,7 +190,7 @@ def test_a_lone_row_of_a_class_does_not_force_a_simple_model():
     for labels in (y, np.append(y[:-1], 2)):
         rows = as_dataset(pd.DataFrame(X), labels, True).whole()
         learner = Linear(rows.dataset.classes)
-        penalties.append(learner.fit(rows).penalty)
+        penalties.append(fit_learner(learner, rows)[0].penalty)
     assert penalties[1] < 2 * penalties[0]
 
 
@@ -202,7 +203,7 @@ def test_values_too_large_to_square_are_refused():
 def test_nothing_to_learn(n):
     for x, y in [(np.arange(n), np.full(n, 0.1)), (np.full(n, 0.1), np.arange(n) / 7), (np.ones(n), np.ones(n))]:
         rows = as_dataset(pd.DataFrame({"x": x}), y, False).whole()
-        assert Linear(None).fit(rows).predict(rows.X) == pytest.approx(y.mean())
+        assert fit_learner(Linear(None), rows)[0].predict(rows.X) == pytest.approx(y.mean())
 
 
 @pytest.mark.parametrize("classify", [False, True])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_outcomes', 'Model', 'Constant', 'Featureless']
 
-# %% ../../../nbs/engine/learning/featureless.ipynb #2c2bb553
+# %% ../../../nbs/engine/learning/featureless.ipynb #c27f51a7
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.dataset import Part
-from .protocol import Learner
+from .protocol import Untuned
 from ...metrics import Outcomes
 
 # %% ../../../nbs/engine/learning/featureless.ipynb #b90f3ad9
@@ -36,7 +36,7 @@ class Model:
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.response(X)
 
-# %% ../../../nbs/engine/learning/featureless.ipynb #4719a567
+# %% ../../../nbs/engine/learning/featureless.ipynb #2a14dd0c
 @dataclass
 class Constant(Model):
     "The same response for every row."
@@ -55,7 +55,7 @@ def _totals(part: Part) -> np.ndarray:
     return np.array([y.sum(), len(y)] if weight is None else [y @ weight, weight.sum()])
 
 
-class Featureless(Learner):
+class Featureless(Untuned):
     "Predicts the mean, or the most frequent class."
 
     threads = True

@@ -133,7 +133,7 @@ class LinearModel:
             [f.assign(label=label) for f, label in zip(frames, self.classes_[path.seen])], ignore_index=True
         )
 
-# %% ../../../nbs/engine/learning/linear.ipynb #0c7750e7
+# %% ../../../nbs/engine/learning/linear.ipynb #d7adfab4
 @cache
 def _penalty(candidate: int) -> float:
     from soak_nb.engine.lasso.path import penalty_of
@@ -165,6 +165,9 @@ class Linear(Search):
 
     def describe(self, candidate: int) -> dict[str, Any]:
         return {"penalty": _penalty(candidate)}
+
+    def coefficients(self, model: LinearModel) -> pd.DataFrame:
+        return model.coefficients()
 
     def predict(self, model: LinearModel, part: Part) -> Outcomes:
         layout, matrix = encoded(part.dataset)

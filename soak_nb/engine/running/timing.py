@@ -5,27 +5,28 @@
 # %% auto #0
 __all__ = ['estimate']
 
-# %% ../../../nbs/engine/running/timing.ipynb #6e758673
+# %% ../../../nbs/engine/running/timing.ipynb #825a818a
 from time import perf_counter
 
 import numpy as np
 
 from ..data.dataset import Part
-from ..learning.protocol import Learner, Search, choose
+from ..learning.protocol import Learner, Search
 from .local_executor import one_thread
 from .plan import shares_inner_fits
 from .study import Study
 from .worker import global_seed, message_of
 from ..splitting.sampling import sample
+from ...tuning import choose, fit_learner
 
-# %% ../../../nbs/engine/running/timing.ipynb #307fdb4d
+# %% ../../../nbs/engine/running/timing.ipynb #f71854c5
 def _timed(learner: Learner, train: Part, held: Part) -> tuple[float, float]:
     start = middle = perf_counter()
     if isinstance(learner, Search) and shares_inner_fits(learner):
         (curve,), middle = learner.validate(train, [held]), perf_counter()
         model = learner.refit(train, choose([curve], learner.metric, learner.rule).winner)
     else:
-        model = learner.fit(train)
+        model = fit_learner(learner, train)[0]
     learner.predict(model, held)
     return middle - start, perf_counter() - middle
 

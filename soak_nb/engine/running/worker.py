@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FitRecord', 'FitRequest', 'Unkept', 'message_of', 'global_seed', 'Worker', 'final_fit']
 
-# %% ../../../nbs/engine/running/worker.ipynb #d2bc7fb4
+# %% ../../../nbs/engine/running/worker.ipynb #34fa2f82
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,14 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.pipeline import Pipeline
 
 from ..data.dataset import Dataset, Part
-from ..learning.linear import LinearModel
-from ..learning.protocol import Curve, Learner, Search, account, choose, storable
+from ..learning.protocol import Curve, Learner, Search, storable
 from .plan import PlannedFit, shares_inner_fits
 from ..splitting.pools import Pool, RowSpec
-from ...tuning import Tuned
+from ...tuning import fit_learner
 
 # %% ../../../nbs/engine/running/worker.ipynb #4012f35d
 @dataclass
@@ -61,7 +59,7 @@ def message_of(error: Exception) -> str:
     "An error as it is listed among the failures."
     return f"{type(error).__name__}: {error}"
 
-# %% ../../../nbs/engine/running/worker.ipynb #b3175580
+# %% ../../../nbs/engine/running/worker.ipynb #5ffc0b7a
 def _predictions(learner: Learner, model: Any, parts: list[Part]) -> tuple[list[dict[str, np.ndarray]], list[str]]:
     rows = np.concatenate([part.rows for part in parts])
     try:
@@ -81,13 +79,7 @@ def _predictions(learner: Learner, model: Any, parts: list[Part]) -> tuple[list[
     sides = [{k: a[start:end] for k, a in arrays.items() if a is not None} for start, end in zip(ends, ends[1:])]
     return sides, [""] * len(parts)
 
-
-def _tuned(search: Search, train: Part, curves: list[Curve] | None) -> tuple[Any, dict[str, Any]]:
-    curves = curves or search.curves(train)
-    choice = choose(curves, search.metric, search.rule)
-    return search.refit(train, choice.winner), account(search, curves, choice)
-
-# %% ../../../nbs/engine/running/worker.ipynb #a09daf5c
+# %% ../../../nbs/engine/running/worker.ipynb #62f0e14a
 @contextmanager
 def global_seed(seed: int) -> Iterator[None]:
     "Seed the global random generators for a while."
@@ -111,15 +103,10 @@ class Worker:
     config: dict[str, Any] = field(default_factory=get_config)  # the caller's scikit-learn settings
 
     def _outer(self, task: FitRequest, train: Part, sides: list[Part]) -> FitRecord:
-        learner, info = self.learner, {}
-        if isinstance(learner, Search):
-            model, info["tuning"] = _tuned(learner, train, task.curves)
-        else:
-            model = learner.fit(train)
-            if isinstance(last := model[-1] if isinstance(model, Pipeline) else model, Tuned):
-                info["tuning"] = last.account_
-        if task.explain and isinstance(model, LinearModel):
-            found = model.coefficients()
+        learner = self.learner
+        model, tuning = fit_learner(learner, train, task.curves)
+        info = {"tuning": tuning} if tuning else {}
+        if task.explain and (found := learner.coefficients(model)) is not None:
             info["coefficients"] = {k: [storable(x) for x in v] for k, v in found[found.coefficient != 0].items()}
         record = FitRecord(task.job.key, *_predictions(learner, model, sides), info)
         try:
@@ -145,13 +132,14 @@ class Worker:
         record.seconds = perf_counter() - start
         return record
 
-# %% ../../../nbs/engine/running/worker.ipynb #6b4594e2
+# %% ../../../nbs/engine/running/worker.ipynb #2c0d1e7f
 def final_fit(learner: Learner, dataset: Dataset, source: Any, seed: int) -> Any:
     "The learner's model of all rows."
     with global_seed(seed):
         if not (isinstance(learner, Search) and shares_inner_fits(learner) and source.folds):
-            return learner.fit(dataset.whole())
+            return learner.as_estimator(fit_learner(learner, dataset.whole())[0])
         pairs = [
             [source.part(dataset, rows) for rows in pair] for pair in source.inner(RowSpec(Pool((0,)), source.folds))
         ]
-        return _tuned(learner, dataset.whole(), [learner.validate(subtrain, [held])[0] for subtrain, held in pairs])[0]
+        curves = [learner.validate(subtrain, [held])[0] for subtrain, held in pairs]
+        return learner.as_estimator(fit_learner(learner, dataset.whole(), curves)[0])
