@@ -5,24 +5,51 @@
 # %% auto #0
 __all__ = ['PALETTE', 'COLOURS', 'look', 'plain']
 
-# %% ../../nbs/engine/drawing.ipynb #45031795
+# %% ../../nbs/engine/drawing.ipynb #f35e4e62
 import textwrap
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING
 
-import plotnine as p9
+if TYPE_CHECKING:
+    import plotnine as p9
 
-# %% ../../nbs/engine/drawing.ipynb #16b237eb
+# %% ../../nbs/engine/drawing.ipynb #e5d2a11a
 PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
-COLOURS = {
-    **{"train": "#0072B2", "subtrain": "#56B4E9", "validation": "#E69F00", "test": "#D55E00", "unused": "#E3E3E3"},
-    **{"same": "#0072B2", "other": "#CC79A7", "all": "#009E73", "featureless": "#7F7F7F"},
-    **{"better": "#0072B2", "worse": "#D55E00", "similar": "#009E73", "unclear": "#7F7F7F"},
-}
+_SETS = {"train": "#0072B2", "subtrain": "#56B4E9", "validation": "#E69F00", "test": "#D55E00", "unused": "#E3E3E3"}
+_MODELS = {"same": "#0072B2", "other": "#CC79A7", "all": "#009E73", "featureless": "#7F7F7F"}
+_VERDICTS = {"better": "#0072B2", "worse": "#D55E00", "similar": "#009E73", "unclear": "#7F7F7F"}
+COLOURS = _SETS | _MODELS | _VERDICTS
+
+# %% ../../nbs/engine/drawing.ipynb #20de2a11
+_SAMPLE_LETTERS = "这這あ한กअঅஅ"  # both forms of Chinese, Japanese, Korean, Thai, Devanagari, Bengali, Tamil
 
 
-def look(width: float = 7, height: float = 3) -> p9.theme:
+@cache
+def _fallback_fonts() -> list[str]:
+    "Installed font families that between them have the sample letters, as far as any does."
+    from matplotlib.font_manager import fontManager, get_font
+
+    families, lacking = list[str](), set(_SAMPLE_LETTERS)
+    regular = [font for font in fontManager.ttflist if font.style == "normal" and font.weight in (400, "normal")]
+    for font in sorted(regular, key=lambda font: ("Sans" not in font.name, font.name)):
+        if "LastResort" in font.name.replace(" ", ""):  # it has a box for every letter
+            continue
+        try:
+            face = get_font(font.fname)
+        except (OSError, RuntimeError):  # removed or damaged since Matplotlib listed it
+            continue
+        if found := {letter for letter in lacking if face.get_char_index(ord(letter))}:
+            families.append(font.name)
+            lacking -= found
+    return families
+
+
+def look(width: float = 7, height: float = 3) -> "p9.theme":
     "The theme of a figure `width` by `height` inches."
+    import plotnine as p9
+
     return p9.theme_bw(base_size=10) + p9.theme(
+        text=p9.element_text(family=["sans-serif", *_fallback_fonts()]),
         figure_size=(width, height),
         dpi=64,  # notebooks show figures at twice this
         panel_grid_minor=p9.element_blank(),
@@ -31,7 +58,7 @@ def look(width: float = 7, height: float = 3) -> p9.theme:
         plot_title=p9.element_text(ha="left", size=11),
     )
 
-# %% ../../nbs/engine/drawing.ipynb #9cfbe6f1
-def plain(label: Any, width: int = 28) -> str:
+# %% ../../nbs/engine/drawing.ipynb #69f01122
+def plain(label: object, width: int = 28) -> str:
     "`label` as text that Matplotlib draws literally, in lines of at most `width` characters."
     return textwrap.fill(str(label), width).replace("$", r"\$")
