@@ -5,40 +5,43 @@
 # %% auto #0
 __all__ = ['soak', 'nested_cv', 'load']
 
-# %% ../nbs/16_analysis.ipynb #c5e14698
-from collections.abc import Callable
+# %% ../nbs/16_analysis.ipynb #cbc1f73f
+from collections.abc import Callable, Hashable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from .engine.running.records import scores_of
 from .engine.running.scheduler import run_study
-from .engine.running.study import Settings, Study
+from .engine.running.study import Labels, RunOptions, Settings, Study
 from .engine.store.reading import read_run
 from .metrics import METRICS, Metric, Outcomes, Undefined
 from .result import Result
 from .splits import SPLIT, TRAIN_ON
 from .topics.nested_result import NestedResult
 
-# %% ../nbs/16_analysis.ipynb #745cb2c6
+if TYPE_CHECKING:
+    from distributed import Client
+
+# %% ../nbs/16_analysis.ipynb #ede95c12
 def soak(
     data: pd.DataFrame,
     *,
-    target: Any,  # the column to predict
-    subset: Any,  # the column whose values are compared: site, year, region
-    features: Any = None,  # by default, all but the target, subset, group, weight and fold columns
-    group: Any = None,  # rows that share its value stay on one side of every split
-    stratify: Any = None,  # columns to keep in proportion within each subset; by default the class
-    weight: Any = None,  # a column of row weights, for every fit and every score
+    target: Hashable,  # the column to predict
+    subset: Hashable,  # the column whose values are compared: site, year, region
+    features: Labels = None,  # by default, all but the target, subset, group, weight and fold columns
+    group: Hashable = None,  # rows that share its value stay on one side of every split
+    stratify: Labels = None,  # columns to keep in proportion within each subset; by default the class
+    weight: Hashable = None,  # a column of row weights, for every fit and every score
     task: str | None = None,  # "classification" or "regression"; by default from the estimators, else the target
-    positive: Any = None,  # the positive one of two classes; by default the last in order
+    positive: Hashable = None,  # the positive one of two classes; by default the last in order
     learners: Any = "linear",  # built-in names or estimators, in a list or named in a dict
     metrics: Any = None,  # names or functions, the main one first; by default `error_rate` or `rmse`
     folds: int | str = 10,  # a number, or the name of a column of fold labels
-    test_subsets: Any = None,  # the subsets to predict; by default all
-    train_on: Any = TRAIN_ON,  # which train sets to fit
+    test_subsets: Labels = None,  # the subsets to predict; by default all
+    train_on: str | Iterable[str] = TRAIN_ON,  # which train sets to fit
     equal_size: bool = True,  # also fit them at one common size; False is the paper's design
     draws: int = 1,  # random samples for each reduced size
     curve: int = 0,  # times to halve the common size, for learning curves
@@ -49,26 +52,48 @@ def soak(
     progress: bool = True,  # show a progress bar
     keep: bool | Callable[[Any], Any] = False,  # keep each fitted model, or what this function extracts from it
     store: str | PathLike | None = None,  # a folder to save to and resume from
-    client: Any = None,  # a Dask client to run the fits on
+    client: "Client | None" = None,  # a Dask client to run the fits on
 ) -> Result:
     "Train on the same subset, on the others and on all, and test on each subset."
     if subset is None:
         raise ValueError("soak needs a subset column. For data without subsets, use nested_cv.")
-    study = Study(data, Settings.of(**locals()))
-    run, scores = run_study(study, n_jobs, progress, store, client, keep)
+    settings = Settings(
+        target=target,
+        subset=subset,
+        features=features,
+        group=group,
+        stratify=stratify,
+        weight=weight,
+        task=task,
+        positive=positive,
+        learners=learners,
+        metrics=metrics,
+        folds=folds,
+        test_subsets=test_subsets,
+        train_on=train_on,
+        equal_size=equal_size,
+        draws=draws,
+        curve=curve,
+        transfer=transfer,
+        margin=margin,
+        seed=seed,
+    )
+    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, client=client)
+    study = Study(data, settings)
+    run, scores = run_study(study, options)
     return Result(run, study.metrics, scores)
 
-# %% ../nbs/16_analysis.ipynb #a3f0b9d9
+# %% ../nbs/16_analysis.ipynb #c97b7776
 def nested_cv(
     data: pd.DataFrame,
     *,
-    target: Any,
-    features: Any = None,
-    group: Any = None,
-    stratify: Any = None,
-    weight: Any = None,
+    target: Hashable,
+    features: Labels = None,
+    group: Hashable = None,
+    stratify: Labels = None,
+    weight: Hashable = None,
     task: str | None = None,
-    positive: Any = None,
+    positive: Hashable = None,
     learners: Any = "linear",
     metrics: Any = None,
     folds: Any = 10,  # a number, a column's name, a share to hold out, a `Holdout` of `data`, or a splitter
@@ -80,16 +105,33 @@ def nested_cv(
     progress: bool = True,
     keep: bool | Callable[[Any], Any] = False,
     store: str | PathLike | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> NestedResult:
     "Assess and compare learners, each tuned anew inside every train set."
-    study = Study(data, Settings.of(**locals()))
-    run, scores = run_study(study, n_jobs, progress, store, client, keep)
+    settings = Settings(
+        target=target,
+        features=features,
+        group=group,
+        stratify=stratify,
+        weight=weight,
+        task=task,
+        positive=positive,
+        learners=learners,
+        metrics=metrics,
+        folds=folds,
+        draws=draws,
+        curve=curve,
+        margin=margin,
+        seed=seed,
+    )
+    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, client=client)
+    study = Study(data, settings)
+    run, scores = run_study(study, options)
     result = NestedResult(run, study.metrics, scores)
     result.study = study
     return result
 
-# %% ../nbs/16_analysis.ipynb #0a79df79
+# %% ../nbs/16_analysis.ipynb #8fc41601
 def _not_stored(outcomes: Outcomes) -> float:
     raise Undefined("the function of this metric is not stored")
 
@@ -99,12 +141,10 @@ def load(
 ) -> Result:
     "A stored result. Its `complete` says whether the run finished."
     run, stored = read_run(Path(folder).expanduser())
-    described = run.about["metrics"]
-    metrics = [
-        Metric(m["name"], _not_stored, m["higher_is_better"]) if m["own"] else METRICS[m["name"]] for m in described
-    ]
+    described = run.about.metrics
+    metrics = [Metric(m.name, _not_stored, m.higher_is_better) if m.own else METRICS[m.name] for m in described]
     scores = scores_of(run, metrics, run.splits)
-    if stored is not None and (own := scores["metric"].isin([m["name"] for m in described if m["own"]])).any():
+    if stored is not None and (own := scores["metric"].isin([m.name for m in described if m.own])).any():
         found = scores.loc[own, ["learner", *SPLIT, "metric"]].merge(stored, how="left").set_axis(scores.index[own])
         scores.update(found[["value", "note"]])
-    return (NestedResult if run.about["settings"]["subset"] is None else Result)(run, metrics, scores)
+    return (NestedResult if run.about.settings.subset is None else Result)(run, metrics, scores)

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Check', 'check', 'trial']
 
-# %% ../nbs/10_checks.ipynb #237f9257
+# %% ../nbs/10_checks.ipynb #4da58934
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,16 +36,16 @@ class Check:
         lines = [f"{plural(len(found), 'finding')}:" if found else "No findings.", *found, "", "Rows in each fold:"]
         return "\n".join([*lines, table.to_string(max_rows=60, max_cols=20), "", f"Fits: {fits}."])
 
-# %% ../nbs/10_checks.ipynb #45f50e66
+# %% ../nbs/10_checks.ipynb #fe7f0ec1
 def check(
     data: pd.DataFrame,
     *,
-    target: Any,
-    subset: Any = None,  # leave it out to check a `nested_cv`
+    target: Hashable,
+    subset: Hashable = None,  # leave it out to check a `nested_cv`
     **settings: Any,  # any other arguments of `soak`
 ) -> Check:
     "Counts per subset, fold and class, the number of fits, and findings."
-    asked, first = Settings.of(target=target, subset=subset, **settings), []
+    asked, first = Settings.from_keywords({"target": target, "subset": subset, **settings}), []
     try:
         study = Study(data, asked)
     except TooSmall as error:
@@ -55,15 +56,15 @@ def check(
     findings = pd.DataFrame(first + study.findings, columns=Finding._fields)
     return Check(counts_of(study.dataset, study.cells), study.fits, findings)
 
-# %% ../nbs/10_checks.ipynb #d30306f9
+# %% ../nbs/10_checks.ipynb #6c5afcd0
 def trial(
     data: pd.DataFrame,
     *,
-    target: Any,
-    subset: Any = None,  # leave it out to try a `nested_cv`
+    target: Hashable,
+    subset: Hashable = None,  # leave it out to try a `nested_cv`
     **settings: Any,  # any other arguments of `soak`
 ) -> pd.DataFrame:
     "For each learner: its number of `fits`, their estimated `seconds` on one core, and its `error` if it has one."
-    study = Study(data, Settings.of(target=target, subset=subset, **settings))
+    study = Study(data, Settings.from_keywords({"target": target, "subset": subset, **settings}))
     found = [(name, study.fits[name], *estimate(study, learner)) for name, learner in study.learners.items()]
     return pd.DataFrame(found, columns=["learner", "fits", "seconds", "error"])

@@ -29,7 +29,7 @@ from .verdicts import answers_from
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-# %% ../nbs/15_result.ipynb #88e652fd
+# %% ../nbs/15_result.ipynb #b1a7941c
 class ResultTables:
     "The tidy tables of an analysis."
 
@@ -38,11 +38,12 @@ class ResultTables:
         self._kept: dict[tuple, pd.DataFrame] = {}
 
     predictions = cached_property(lambda self: records.predictions_of(self.run))
+    crossover_predictions = cached_property(lambda self: records.crossover_predictions_of(self.run))
     tuning = cached_property(lambda self: records.tuning_of(self.run))
     coefficients = cached_property(lambda self: records.coefficients_of(self.run))
     models = cached_property(lambda self: records.models_of(self.run))
     failures = cached_property(lambda self: records.failures_of(self.run, self.scores))
-    findings = cached_property(lambda self: pd.DataFrame(self.about["findings"], columns=["kind", "column", "message"]))
+    findings = cached_property(lambda self: pd.DataFrame(self.about.findings, columns=["kind", "column", "message"]))
 
     @property
     def complete(self) -> bool:
@@ -70,7 +71,7 @@ class ResultTables:
             return self.scores[self.scores["metric"] == found.name].reset_index(drop=True)
         return records.scores_of(self.run, [found], self.run.splits)
 
-# %% ../nbs/15_result.ipynb #eef920c0
+# %% ../nbs/15_result.ipynb #0aee79d5
 _NO_PAIRS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS]
 
 
@@ -78,7 +79,7 @@ class Comparisons(ResultTables):
     "The tables, and the statistics on them."
 
     def _margin(self, metric: Metric, margin: float | None) -> float | None:
-        return self.about["margin"] if margin is None and metric is self.metrics[0] else margin
+        return self.about.margin if margin is None and metric is self.metrics[0] else margin
 
     def _tested(self, test: Any, metric: Any, margin: float | None, rows: str = "", **options: Any) -> pd.DataFrame:
         found = self._metric(metric)
@@ -131,7 +132,7 @@ class Comparisons(ResultTables):
         "One row of short answers for each learner and subset."
         return answers_from(self._comparisons(metric, margin, alpha), self._baseline(metric, margin, alpha))
 
-# %% ../nbs/15_result.ipynb #0c496769
+# %% ../nbs/15_result.ipynb #977dc7f2
 class Result(Comparisons):
     "What `soak` returns."
 
@@ -139,7 +140,7 @@ class Result(Comparisons):
 
     def _verdicts(self, metric: Metric, margin: float | None, alpha: float) -> Sections:
         found = self.score(metric), self._comparisons(metric, margin, alpha), self._baseline(metric, margin, alpha)
-        own = [name for name in self.about["learners"] if name != "featureless"]
+        own = [name for name in self.about.learners if name != "featureless"]
         sections = {
             f"{name} ({direction(metric)})": subset_sentences(*(table[table["learner"] == name] for table in found))
             for name in own or ["featureless"]
@@ -186,7 +187,7 @@ class Result(Comparisons):
             f"Other and all minus same ({metric.name})": self._comparisons(metric, margin, alpha)[shown],
             f"Each learner minus featureless ({metric.name})": baseline[shown],
             "Mean test scores": mean_scores(self.scores),
-            "Rows in each subset": pd.DataFrame(self.about["subsets"].items(), columns=["subset", "rows"]),
+            "Rows in each subset": pd.DataFrame(self.about.subsets.items(), columns=["subset", "rows"]),
         }
 
     def report(
@@ -198,22 +199,22 @@ class Result(Comparisons):
         alpha: float = 0.05,  # as for `compare`
     ) -> Path:
         "Write one self-contained HTML page, and return its path."
-        found, file, settings = self._metric(metric), Path(path).expanduser(), self.about["settings"]
+        found, file, settings = self._metric(metric), Path(path).expanduser(), self.about.settings
         if file.is_dir():
             raise ValueError(f"{str(path)!r} is a folder. Give a file's name, such as {str(file / 'report.html')!r}.")
         sections = dict(self.summary(found, margin=margin, alpha=alpha).sections)
         html = render(
             self.answers(found, margin=margin, alpha=alpha),
             self._tables(found, margin, alpha) | {"Findings of the check": self.findings, "Failures": self.failures},
-            title=f"{self._title} of {settings['target']}",
+            title=f"{self._title} of {settings.target}",
             overview=overview(self.run),
             warnings=sections.pop("Warnings", []),
             methods=sections.pop("Methods")[0],
             verdicts=sections,
             figures=list(self._gallery(found, margin=margin, alpha=alpha).pictures()),
             complete=self.complete,
-            versions=self.about["versions"],
-            seed=settings["seed"],
+            versions=self.about.versions,
+            seed=settings.seed,
         )
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(html, encoding="utf-8")

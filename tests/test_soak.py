@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score, make_scorer, max_error, roc_auc_score
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import soak_nb
@@ -262,3 +262,59 @@ def test_a_much_harder_train_set_is_not_put_down_to_tuning():
     data["y"] = data.y / 5 + data.site.str[1:].astype(int)  # each site has its own level, which no feature tells
     found = soak(data, test_subsets="s0")
     assert set(own(found.compare()).verdict) == {"worse"} and list(found.answers().gap) == ["subset"]
+
+
+def crossover_data(n_sites, spanning):
+    """Sites of unequal size with given folds, and plots that lie in one site or span several."""
+    rng = np.random.default_rng(n_sites)
+    data = sites(rng.integers(24, 90, n_sites), classes=2)
+    plot = data.index // 3 if spanning else data.groupby("site").cumcount() // 3 + 100 * data.site.str[1:].astype(int)
+    return data.assign(plot=plot, k=plot % 3)
+
+
+@pytest.mark.parametrize("n_sites", [2, 3, 9])
+@pytest.mark.parametrize("units", ["rows", "plots", "spanning plots"])
+def test_the_crossover_predicts_one_sample_of_whole_units_from_elsewhere(n_sites, units):
+    data = crossover_data(n_sites, spanning=units == "spanning plots")
+    data["plot"] = data.index if units == "rows" else data["plot"]
+    settings = {"features": ["a", "b"], "folds": "k", "group": None if units == "rows" else "plot"}
+    result = soak(data, learners=LinearSVC(), **settings, equal_size=False)
+    found = result.crossover_predictions
+    assert list(found) == list(result.predictions) and set(found.sizing) == {"full"}
+    assert found.groupby(SPLIT, observed=True).ngroups == 2 * 2 * 3 * n_sites
+    for (site, k), rows in found.groupby(["test_subset", "fold"], observed=True):
+        (sample,) = {tuple(some.row) for _, some in rows.groupby(["learner", "train_on"], observed=True)}
+        here, elsewhere = data[(data.k == k) & (data.site == site)], data[(data.k == k) & (data.site != site)]
+        plots, available = set(data["plot"][list(sample)]), elsewhere["plot"].nunique()
+        assert list(sample) == list(elsewhere.index[elsewhere["plot"].isin(plots)])
+        assert len(plots) == (available if n_sites == 2 else min(available, 4 * here["plot"].nunique()))
+    for train_on, pool in [("same", data.site == "s1"), ("other", data.site != "s1")]:
+        train, rows = data[pool & (data.k != 0)], own(found).query("test_subset == 's1' and fold == 0")
+        rows, model = rows[rows.train_on == train_on], LinearSVC().fit(train[["a", "b"]], train.y)
+        np.testing.assert_allclose(rows.decision, model.decision_function(data[["a", "b"]].iloc[rows.row]), atol=1e-6)
+
+
+def test_the_crossover_sample_follows_the_seed_and_not_the_target():
+    data, settings = crossover_data(9, False), {"learners": "featureless", "folds": "k", "equal_size": False}
+    first, flipped, reseeded = (
+        soak(d, **settings, seed=seed).crossover_predictions.row
+        for d, seed in [(data, 0), (data.assign(y=data.y.to_numpy()[::-1]), 0), (data, 1)]
+    )
+    assert first.equals(flipped) and not first.equals(reseeded)
+
+
+def test_the_crossover_needs_same_and_other_and_changes_nothing_else():
+    from soak_nb.engine.running.scheduler import run_study
+    from soak_nb.engine.running.study import RunOptions, Settings, Study
+
+    assert nested_cv(sites()).crossover_predictions is None
+    assert soak(sites(), train_on=["same", "all"]).crossover_predictions is None
+    run, scores = run_study(Study(sites(), Settings("y", "site", folds=4), crossover=False), RunOptions(1, False))
+    assert run.crossover is None
+    assert_frame_equal(scores, soak(sites()).scores)
+
+
+def test_a_failure_to_predict_the_crossover_sample_only_leaves_its_fold_out():
+    data = sites().assign(soil=lambda d: np.where(d.site == "s0", d.index % 2, d.index % 3).astype(str))
+    result = soak(data, features="soil", learners=make_pipeline(OneHotEncoder(), Ridge()), equal_size=False)
+    assert result.failures.empty and set(own(result.crossover_predictions).test_subset) == {"s1", "s2"}

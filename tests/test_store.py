@@ -22,7 +22,7 @@ from soak_nb import Tuned, load
 
 
 def assert_same(result, expected):
-    for table in ("scores", "predictions", "tuning"):
+    for table in ("scores", "predictions", "crossover_predictions", "tuning", "coefficients"):
         assert_frame_equal(getattr(result, table), getattr(expected, table), check_exact=True)
 
 

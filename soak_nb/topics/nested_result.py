@@ -21,7 +21,7 @@ from ..metrics import METRICS, Metric
 from ..result import Result
 from ..verdicts import WORDS
 
-# %% ../../nbs/topics/nested_result.ipynb #6c9db2a6
+# %% ../../nbs/topics/nested_result.ipynb #391ea80b
 class NestedResult(Result):
     "What `nested_cv` returns."
 
@@ -76,7 +76,7 @@ class NestedResult(Result):
         counts = chosen.groupby("learner", sort=False)["choice"].value_counts().rename("folds").reset_index()
         counts = counts.sort_values("folds", ascending=False, kind="stable")
         counts = counts.sort_values(
-            "learner", key=lambda names: names.map(list(self.about["learners"]).index), kind="stable", ignore_index=True
+            "learner", key=lambda names: names.map(list(self.about.learners).index), kind="stable", ignore_index=True
         )
         return counts.assign(share=counts["folds"] / counts.groupby("learner")["folds"].transform("sum"))
 
@@ -98,7 +98,7 @@ class NestedResult(Result):
 
     def _verdicts(self, metric: Metric, margin: float | None, alpha: float) -> Sections:
         return {
-            f"Test scores ({direction(metric)})": [*score_sentences(self.score(metric), self.about["learners"])],
+            f"Test scores ({direction(metric)})": [*score_sentences(self.score(metric), self.about.learners)],
             "Comparisons": [*pair_sentences(self._comparisons(metric, margin, alpha))],
             "Tuning": [*tuning_sentences(self.optimism(), self.stability())],
         }

@@ -29,7 +29,7 @@ from ..running.records import scores_of, tuning_of
 from ..splitting.split_picture import one_test_set, plot_shares
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/figures/gallery.ipynb #bc5f2c00
+# %% ../../../nbs/engine/figures/gallery.ipynb #8e957de0
 KINDS = {
     "differences": ("Differences", "A model differs from its reference when its interval clears zero."),
     "scores": ("Scores", "The test score of each fold, beside a baseline that ignores the features."),
@@ -53,10 +53,10 @@ class Gallery:
     alpha: float = 0.05
 
     def draw(self, kind: str) -> p9.ggplot:
-        self.learners = [one_of(name, self.result.about["learners"], "learner") for name in as_list(self.learner)]
+        self.learners = [one_of(name, self.result.about.learners, "learner") for name in as_list(self.learner)]
         tested = self.result.run.splits["test_subset"].unique().tolist()
         self.shown = [one_of(name, tested, "test subset") for name in as_list(self.subsets)] or tested
-        self.nested = self.result.about["settings"]["subset"] is None
+        self.nested = self.result.about.settings.subset is None
         return getattr(self, one_of(kind, KINDS, "kind"))()
 
     def _of_subsets(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -73,13 +73,13 @@ class Gallery:
         return self._of_subsets(table[table["learner"].isin(names)])
 
     def _titled(self, figure: p9.ggplot, rows: pd.DataFrame) -> p9.ggplot:
-        several = len(self.result.about["learners"]) > 2 and rows["learner"].nunique() == 1
+        several = len(self.result.about.learners) > 2 and rows["learner"].nunique() == 1
         return figure + p9.labs(title=short(rows["learner"].iloc[0], 50)) if several else figure
 
     def differences(self) -> p9.ggplot:
         table = self.result._comparisons(self.metric, self.margin, self.alpha)
         if self.nested:
-            wanted = table[["learner", "against"]].isin(self.learners or list(self.result.about["learners"]))
+            wanted = table[["learner", "against"]].isin(self.learners or list(self.result.about.learners))
             return plot_learners(
                 table[wanted.all(axis=1) if len(self.learners) > 1 else wanted.any(axis=1)],
                 self.metric.higher_is_better,
@@ -121,19 +121,19 @@ class Gallery:
 
     def splits(self) -> p9.ggplot:
         table, about = self.result.run.splits, self.result.about
-        if about["settings"]["fold_source"] == "given":
+        if about.settings.fold_source == "given":
             raise NoFigure("These test sets came from a holdout or a splitter, and are not drawn as folds.")
         shown, folds = (
             one_test_set(table, self.shown[0]).query("sizing == 'full'"),
             pd.Index(table["fold"].unique()).sort_values(),
         )
         here, held = (
-            np.array([[name == str(self.shown[0])] for name in about["subsets"]]),
+            np.array([[name == str(self.shown[0])] for name in about.subsets]),
             folds == shown["fold"].iloc[0],
         )
         pools = {"same": here, "other": ~here, "all": np.ones_like(here)}
         shares = [(1.0 * (here & held), 1.0 * (pools[on] & ~held)) for on in shown["train_on"]]
-        return plot_shares(shown, shares, about["subsets"], folds)
+        return plot_shares(shown, shares, about.subsets, folds)
 
     def pictures(self) -> Iterator[dict[str, Any]]:
         "Each figure that applies, ready for a page."
@@ -142,10 +142,10 @@ class Gallery:
                 title, caption = KINDS[kind]
                 yield {"title": title, "caption": caption + note, **picture(gallery.draw(kind))}
 
-# %% ../../../nbs/engine/figures/gallery.ipynb #aacdb4f9
+# %% ../../../nbs/engine/figures/gallery.ipynb #5f9ea850
 def _contents(gallery: Gallery, most: int = 6) -> Iterator[tuple[str, Gallery, str]]:
     about, tested = gallery.result.about, gallery.result.run.splits["test_subset"].unique().tolist()
-    own = [name for name in about["learners"] if name != "featureless"] or ["featureless"]
+    own = [name for name in about.learners if name != "featureless"] or ["featureless"]
     for kind in (kind for kind in KINDS if kind != "splits" or len(tested) <= 2 * most):
         apart = kind in ("coefficients", "validation") or (kind in ("curves", "transfer") and len(tested) > 1)
         cut = kind in ("curves", "validation") and len(tested) > most

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['caveats']
 
-# %% ../../../nbs/engine/report/caveats.ipynb #233ea2c9
+# %% ../../../nbs/engine/report/caveats.ipynb #13b6ace2
 from collections.abc import Iterator
 
 import pandas as pd
 
 from ..data.columns import plural
 from .wording import listed, quoted
+from ..running.feature_findings import Finding
 from ..running.records import Run
 
-# %% ../../../nbs/engine/report/caveats.ipynb #ddc26c9a
-def _findings(findings: list[dict[str, str]], most: int = 2) -> Iterator[str]:
-    for kind in dict.fromkeys(finding["kind"] for finding in findings):
-        messages = [finding["message"] for finding in findings if finding["kind"] == kind]
+# %% ../../../nbs/engine/report/caveats.ipynb #2566b092
+def _findings(findings: list[Finding], most: int = 2) -> Iterator[str]:
+    for kind in dict.fromkeys(finding.kind for finding in findings):
+        messages = [finding.message for finding in findings if finding.kind == kind]
         if (left := len(messages) - most) > 1:
             messages = messages[:most]
             messages[-1] += f" The findings table has {left:,} more of this kind."
@@ -53,7 +54,7 @@ def _failed(failures: pd.DataFrame, splits: int) -> Iterator[str]:
         else:
             yield f"{learner} {what} on {count:,} of {plural(splits, 'split')}: {cause}.{more} {cost}"
 
-# %% ../../../nbs/engine/report/caveats.ipynb #e6101b87
+# %% ../../../nbs/engine/report/caveats.ipynb #76b99405
 def _whose(rows: pd.DataFrame, scores: pd.DataFrame) -> str:
     names = rows["learner"].unique()
     return "" if len(names) == scores["learner"].nunique() else f" of {listed(names)}"
@@ -86,5 +87,5 @@ def _clipped(scores: pd.DataFrame) -> Iterator[str]:
 
 def caveats(run: Run, scores: pd.DataFrame, failures: pd.DataFrame) -> list[str]:
     "Everything that should be read before the answers."
-    found = [*_findings(run.about["findings"]), *_unfinished(run), *_failed(failures, len(run.splits))]
-    return [*found, *_undefined(scores, run.about["settings"]["subset"] is not None), *_clipped(scores)]
+    found = [*_findings(run.about.findings), *_unfinished(run), *_failed(failures, len(run.splits))]
+    return [*found, *_undefined(scores, run.about.settings.subset is not None), *_clipped(scores)]

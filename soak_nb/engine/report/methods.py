@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['SOURCE', 'overview', 'methods']
 
-# %% ../../../nbs/engine/report/methods.ipynb #173e8a8f
+# %% ../../../nbs/engine/report/methods.ipynb #8597d846
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -16,70 +15,66 @@ from .wording import listed, quoted, span
 from ..running.records import Run
 from ...verdicts import describe_test
 
-# %% ../../../nbs/engine/report/methods.ipynb #c59f241f
+# %% ../../../nbs/engine/report/methods.ipynb #2afb6752
 SOURCE = "Hocking, Thibault, Bodine, Arellano, Shenkin and Lindly, doi:10.1002/sam.70055"
 
 
 def overview(run: Run) -> str:
     "What was predicted, from what, and where."
-    s = run.about["settings"]
+    s = run.about.settings
     classes = "" if run.classes is None else f" ({plural(len(run.classes), 'class')})"
-    where = "" if s["subset"] is None else f", in {len(run.about['subsets']):,} subsets given by {quoted(s['subset'])}"
-    return (
-        f"{quoted(s['target'])}{classes} from {plural(len(s['features']), 'feature')} of {len(run.rows):,} rows{where}"
-    )
+    where = "" if s.subset is None else f", in {len(run.about.subsets):,} subsets given by {quoted(s.subset)}"
+    return f"{quoted(s.target)}{classes} from {plural(len(s.features), 'feature')} of {len(run.rows):,} rows{where}"
 
 
 def _folds(run: Run) -> Iterator[str]:
-    s = run.about["settings"]
+    s = run.about.settings
     by_default = ["class"] * (run.classes is not None)
-    strata = ["subset"] * (s["subset"] is not None) + (
-        by_default if s["stratify"] is None else [*map(quoted, s["stratify"])]
-    )
-    if s["fold_source"] == "assigned":
-        yield f"{'Rows' if s['group'] is None else 'Groups'} were assigned at random to {s['folds']} folds" + (
+    strata = ["subset"] * (s.subset is not None) + (by_default if s.stratify is None else [*map(quoted, s.stratify)])
+    if s.fold_source == "assigned":
+        yield f"{'Rows' if s.group is None else 'Groups'} were assigned at random to {s.folds} folds" + (
             f", stratified by {listed(strata, 9)}." if strata else "."
         )
-    elif s["folds"] == 1:
+    elif s.folds == 1:
         yield f"One test set of {plural(int(run.splits['n_test'].iloc[0]), 'row')} was held out."
     else:
-        source = "a column of the data" if s["fold_source"] == "column" else "a given splitter"
-        yield f"The {s['folds']} test folds came from {source}."
-    if s["group"] is not None:
-        yield f"No split divided any of the {run.about['n_groups']:,} groups given by {quoted(s['group'])}."
+        source = "a column of the data" if s.fold_source == "column" else "a given splitter"
+        yield f"The {s.folds} test folds came from {source}."
+    if s.group is not None:
+        yield f"No split divided any of the {run.about.n_groups:,} groups given by {quoted(s.group)}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #4ea30cb0
+# %% ../../../nbs/engine/report/methods.ipynb #4482c716
 _TRAINED = {"same": "the same subset", "other": "the other subsets", "all": "all subsets"}
 
 
 def _train_sets(run: Run) -> Iterator[str]:
-    s, tested = run.about["settings"], run.splits["test_subset"].unique()
-    if s["subset"] is not None:
-        if len(tested) < len(run.about["subsets"]):
+    s, tested = run.about.settings, run.splits["test_subset"].unique()
+    if s.subset is not None:
+        if len(tested) < len(run.about.subsets):
             yield f"Only {listed(map(quoted, tested), 8)} served for testing."
         sets = listed(f"of {_TRAINED[on]}" for on in run.splits["train_on"].unique())
         yield f"For each test subset and fold, models were trained on the remaining folds {sets}."
-    if s["equal_size"] and run.splits["train_on"].nunique() > 1:
-        near = "" if s["group"] is None else ", as nearly as whole groups allowed"
+    if s.equal_size and run.splits["train_on"].nunique() > 1:
+        near = "" if s.group is None else ", as nearly as whole groups allowed"
         yield f"This was repeated with the train sets down-sampled to the size of the smallest{near}."
-    if s["curve"]:
-        yield f"For learning curves, the train size was halved {plural(s['curve'], 'time')}."
-    if s["draws"] > 1 and (s["equal_size"] or s["curve"]):
-        yield f"Scores at a reduced size were averaged over {s['draws']} random samples within each fold."
-    if s["transfer"]:
+    if s.curve:
+        yield f"For learning curves, the train size was halved {plural(s.curve, 'time')}."
+    if s.draws > 1 and (s.equal_size or s.curve):
+        yield f"Scores at a reduced size were averaged over {s.draws} random samples within each fold."
+    if s.transfer:
         yield "Each subset's own model was also tested on every other subset."
 
 
 def _models(run: Run, metric: str) -> Iterator[str]:
-    learners, s = run.about["learners"], run.about["settings"]
+    learners, s = run.about.learners, run.about.settings
     named = listed((f"{name} ({described})" for name, described in learners.items()), len(learners))
     yield f"The {'learners were' if len(learners) > 1 else 'learner was'} {named}."
-    if any("tuning" in record.info for records in run.records.values() for record in records.values()):
+    if any(record.tuning for records in run.records.values() for record in records.values()):
         yield "Hyper-parameters were chosen by validation within each train set, on which the choice was refitted."
-    weighted = "" if s["weight"] is None else f"; rows were weighted by {quoted(s['weight'])} in fits and scores"
+    weighted = "" if s.weight is None else f"; rows were weighted by {quoted(s.weight)} in fits and scores"
     yield f"Predictions for the test rows were scored by {metric}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #714cd5c4
+# %% ../../../nbs/engine/report/methods.ipynb #28bfe88e
 def _statistics(comparisons: pd.DataFrame, alpha: float) -> Iterator[str]:
     if len(comparisons) and len(tested := comparisons[comparisons["folds"] > 0]):
         yield describe_test(tested, alpha)
@@ -91,10 +86,10 @@ def _statistics(comparisons: pd.DataFrame, alpha: float) -> Iterator[str]:
 
 def methods(run: Run, metric: str, comparisons: pd.DataFrame, alpha: float = 0.05) -> str:
     "The methods paragraph."
-    s: dict[str, Any] = run.about["settings"]
-    design = "a held-out test set" if s["folds"] == 1 else "cross-validation"
-    design = design if s["subset"] is None else f"same/other/all K-fold cross-validation (SOAK; {SOURCE})"
-    software = listed(f"{name} {run.about['versions'][name]}" for name in ("soak_nb", "scikit-learn"))
+    s = run.about.settings
+    design = "a held-out test set" if s.folds == 1 else "cross-validation"
+    design = design if s.subset is None else f"same/other/all K-fold cross-validation (SOAK; {SOURCE})"
+    software = listed(f"{name} {run.about.versions[name]}" for name in ("soak_nb", "scikit-learn"))
     return " ".join(
         [
             f"We predicted {overview(run)}, and assessed the predictions with {design}.",
@@ -102,6 +97,6 @@ def methods(run: Run, metric: str, comparisons: pd.DataFrame, alpha: float = 0.0
             *_train_sets(run),
             *_models(run, metric),
             *_statistics(comparisons, alpha),
-            f"We used {software}, with seed {s['seed']}.",
+            f"We used {software}, with seed {s.seed}.",
         ]
     )

@@ -5,22 +5,29 @@
 # %% auto #0
 __all__ = ['estimate']
 
-# %% ../../../nbs/engine/running/timing.ipynb #825a818a
+# %% ../../../nbs/engine/running/timing.ipynb #3abfd9cc
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Part
 from ..learning.protocol import Learner, Search
+from .fit_record import Failure
 from .local_executor import one_thread
 from .plan import shares_inner_fits
 from .study import Study
-from .worker import global_seed, message_of
+from .worker import global_seed
 from ..splitting.sampling import sample
 from ...tuning import choose, fit_learner
 
-# %% ../../../nbs/engine/running/timing.ipynb #f71854c5
-def _timed(learner: Learner, train: Part, held: Part) -> tuple[float, float]:
+# %% ../../../nbs/engine/running/timing.ipynb #088fa283
+class _Seconds(NamedTuple):
+    inner: float
+    outer: float
+
+
+def _timed(learner: Learner, train: Part, held: Part) -> _Seconds:
     start = middle = perf_counter()
     if isinstance(learner, Search) and shares_inner_fits(learner):
         (curve,), middle = learner.validate(train, [held]), perf_counter()
@@ -28,14 +35,14 @@ def _timed(learner: Learner, train: Part, held: Part) -> tuple[float, float]:
     else:
         model = fit_learner(learner, train)[0]
     learner.predict(model, held)
-    return middle - start, perf_counter() - middle
+    return _Seconds(inner=middle - start, outer=perf_counter() - middle)
 
 
 def estimate(study: Study, learner: Learner, most: int = 2000) -> tuple[float, str]:
-    "The seconds that a learner's jobs would take on one core, judged on `most` rows; or NaN and its error."
+    "The seconds that a learner's fits would take on one core, judged on `most` rows; or NaN and its error."
     plan, source, rng = study.plan, study.plan.source, np.random.default_rng(study.seed)
-    outer = np.array([source.size(job.train) for job in plan.outer])
-    inner = np.array([source.size(job.train) for job in plan.inner[0]] if shares_inner_fits(learner) else [])
+    outer = np.array([source.size(fit.train) for fit in plan.outer])
+    inner = np.array([source.size(fit.train) for fit in plan.inner(learner).fits])
     train = source.part(study.dataset, plan.outer[outer.argmax()].train)
     size = min(most, len(train))
     held, small, large = (train.take(sample(len(train), size // k, rng, train.strata)) for k in (5, 2, 1))
@@ -43,8 +50,10 @@ def estimate(study: Study, learner: Learner, most: int = 2000) -> tuple[float, s
         with one_thread(), global_seed(study.seed):
             _, quick, slow = (np.array(_timed(learner, part, held)) for part in (small, small, large))
     except Exception as error:
-        return np.nan, message_of(error)
+        return np.nan, Failure.of(error).message
     per_row = np.clip((slow - quick) / max(1, len(large) - len(small)), 0, slow / len(large))
     fixed = slow - per_row * len(large)
-    own_splits = 5 * slow[0] * len(outer) if not len(inner) else 0  # with no folds to borrow, a search makes five
+    own_splits = (
+        5 * _Seconds(*slow).inner * len(outer) if not len(inner) else 0
+    )  # with no folds to borrow, a search makes five
     return float(fixed @ [len(inner), len(outer)] + per_row @ [inner.sum(), outer.sum()] + own_splits), ""

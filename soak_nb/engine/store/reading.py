@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['FORMAT', 'checksum', 'packed', 'unpacked', 'saved_records', 'manifest_of', 'stored_table', 'read_run']
 
-# %% ../../../nbs/engine/store/reading.ipynb #ebbb38fb
+# %% ../../../nbs/engine/store/reading.ipynb #04417d78
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
 from io import BytesIO
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..learning.protocol import Curve
+from ..running.about import About
+from ..running.fit_record import Coefficient, Failure, FitRecord, Predicted, SideResult, TuningRecord
 from ..running.records import Run
-from ..running.worker import FitRecord
 
-# %% ../../../nbs/engine/store/reading.ipynb #99cb14c5
+# %% ../../../nbs/engine/store/reading.ipynb #46b98d3c
 FORMAT = 1
+_RENAMED = {"job": "fit"}  # format 1's name for a column
 _ARRAYS = {
     "row": "int32",
     "predicted": "float64",
@@ -39,48 +42,63 @@ def checksum(content: bytes) -> str:
     return sha256(content).hexdigest()[:20]
 
 
+def _info(record: FitRecord) -> str:
+    tuning, coefficients = record.tuning and vars(record.tuning), zip(Coefficient._fields, zip(*record.coefficients))
+    problems = [side.problem for side in record.sides if isinstance(side, Curve)]
+    return json.dumps({"tuning": tuning, "coefficients": dict(coefficients), "problems": problems})
+
+
 def packed(records: list[FitRecord]) -> bytes:
     "A batch of records as the bytes of a Parquet file."
-    sides = [(record, i) for record in records for i in range(len(record.sides))]
+    sides = [(record, i, side) for record in records for i, side in enumerate(record.sides)]
     columns = {
-        "job": [record.key for record, _ in sides],
-        "side": [i for _, i in sides],
-        "error": [record.errors[i] for record, i in sides],
-        "seconds": [record.seconds for record, _ in sides],
-        "info": ["" if i else json.dumps(record.info) for record, i in sides],
+        "fit": [record.key for record, _, _ in sides],
+        "side": [i for _, i, _ in sides],
+        "error": [side.message if isinstance(side, Failure) else "" for _, _, side in sides],
+        "seconds": [record.seconds for record, _, _ in sides],
+        "info": ["" if i else _info(record) for record, i, _ in sides],
     }
     for name, dtype in _ARRAYS.items():
-        arrays = [np.ravel(r.sides[i][name]).astype(dtype) if name in r.sides[i] else None for r, i in sides]
-        columns[name] = pa.array(arrays, pa.list_(pa.from_numpy_dtype(dtype)))
+        arrays = [getattr(side, name, None) for _, _, side in sides]
+        flat = [None if array is None else np.ravel(array).astype(dtype) for array in arrays]
+        columns[name] = pa.array(flat, pa.list_(pa.from_numpy_dtype(dtype)))
     pq.write_table(pa.table(columns), out := BytesIO(), use_dictionary=False, write_statistics=False)
     return out.getvalue()
 
 
+def _side(entry: dict[str, Any], problems: list[str], classify: bool) -> SideResult:
+    if entry["error"]:
+        return Failure(entry["error"])
+    if entry["row"] is None:
+        return Curve(entry["candidates"], entry["values"], problems[entry["side"]])
+    proba = None if entry["proba"] is None else entry["proba"].reshape(len(entry["row"]), -1)
+    return Predicted(entry["row"], entry["predicted"].astype(np.intp if classify else float), proba, entry["decision"])
+
+
 def unpacked(content: bytes, classify: bool) -> Iterator[FitRecord]:
     "The records in the bytes of a batch."
-    table, found = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False), defaultdict(list)
-    arrays = {name: table[name].to_numpy() for name in _ARRAYS}
-    for i, entry in enumerate(table.drop_columns(list(_ARRAYS)).to_pylist()):
-        side = {name: values[i] for name, values in arrays.items() if values[i] is not None}
-        if classify and "predicted" in side:
-            side["predicted"] = side["predicted"].astype(np.intp)
-        if "proba" in side:
-            side["proba"] = side["proba"].reshape(len(side["row"]), -1)
-        found[entry["job"]].append((side, entry))
-    for key, sides in found.items():
-        first = sides[0][1]
-        yield FitRecord(
-            key, [s for s, _ in sides], [e["error"] for _, e in sides], json.loads(first["info"]), first["seconds"]
-        )
+    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    names = [_RENAMED.get(name, name) for name in table.column_names]
+    entries = (dict(zip(names, values)) for values in zip(*(column.to_numpy() for column in table.columns)))
+    for key, found in groupby(entries, lambda entry: entry["fit"]):
+        first, *rest = found
+        info = json.loads(first["info"])
+        sides = [_side(entry, info.get("problems"), classify) for entry in [first, *rest]]
+        columns = info.get("coefficients", {})
+        coefficients = [Coefficient(**dict(zip(columns, values))) for values in zip(*columns.values())]
+        tuning = TuningRecord.of(info["tuning"]) if info.get("tuning") else None
+        yield FitRecord(key, sides, tuning, coefficients, first["seconds"])
 
-# %% ../../../nbs/engine/store/reading.ipynb #b122334d
+# %% ../../../nbs/engine/store/reading.ipynb #531acd03
 def saved_records(folder: Path, classify: bool) -> dict[str, FitRecord]:
     "The intact records in one learner's folder, by job."
     contents = ((path.stem, path.read_bytes()) for path in sorted(folder.glob("*.parquet")))
     records = [
         record for name, content in contents if checksum(content) == name for record in unpacked(content, classify)
     ]
-    return {record.key: record for record in sorted(records, key=lambda r: -sum(map(bool, r.errors)))}
+    return {
+        record.key: record for record in sorted(records, key=lambda r: -sum(isinstance(s, Failure) for s in r.sides))
+    }
 
 
 def manifest_of(folder: Path) -> dict[str, Any] | None:
@@ -116,6 +134,6 @@ def read_run(folder: Path) -> tuple[Run, pd.DataFrame | None]:
     classes = pd.Index(found["classes"]["label"]).rename(None) if "classes" in found else None
     fits = folder / "fits" / manifest["analysis"]
     records = {name: saved_records(fits / code, classes is not None) for name, code in manifest["learners"].items()}
-    return Run(manifest["about"], found["rows"], classes, found["splits"], found.get("transfers"), records), found.get(
-        "scores"
-    )
+    planned = [found[name].rename(columns=_RENAMED) if name in found else None for name in ("transfers", "crossover")]
+    about, splits = About.from_json(manifest["about"]), found["splits"].rename(columns=_RENAMED)
+    return Run(about, found["rows"], classes, splits, planned[0], planned[1], records), found.get("scores")

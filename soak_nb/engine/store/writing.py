@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_whole', 'Saver']
 
-# %% ../../../nbs/engine/store/writing.ipynb #38f21ee7
+# %% ../../../nbs/engine/store/writing.ipynb #78448dbc
 import json
 import os
 from contextlib import ExitStack, suppress
@@ -16,8 +16,8 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from ..data.columns import few
+from ..running.fit_record import FitRecord
 from ..running.records import Run
-from ..running.worker import FitRecord
 from .fingerprint import fingerprint
 from .reading import FORMAT, checksum, manifest_of, packed, saved_records, stored_table
 from ...splits import SPLIT
@@ -38,9 +38,9 @@ def write_whole(path: Path, content: bytes) -> None:
         with suppress(OSError):
             unfinished.unlink()
 
-# %% ../../../nbs/engine/store/writing.ipynb #2bfc0cb7
+# %% ../../../nbs/engine/store/writing.ipynb #8dd01b26
 _OURS = ["analysis.json", "fits", "report.html", "scores.csv", "comparisons.csv"]
-_OURS += [f"{name}.parquet" for name in ("rows", "classes", "splits", "transfers", "scores")]
+_OURS += [f"{name}.parquet" for name in ("rows", "classes", "splits", "transfers", "crossover", "scores")]
 
 
 def _check_owner(folder: Path, analysis: str, settings: dict[str, Any]) -> None:
@@ -57,7 +57,7 @@ def _check_owner(folder: Path, analysis: str, settings: dict[str, Any]) -> None:
     if taken := [path.name for path in (folder / name for name in _OURS) if path.is_file() or any(path.glob("*"))]:
         raise ValueError(f"'{folder}' already has {few(taken)}, not from this analysis. Use a new folder.")
 
-# %% ../../../nbs/engine/store/writing.ipynb #47281bc7
+# %% ../../../nbs/engine/store/writing.ipynb #34520ea0
 class Saver(ExitStack):
     "The one writer of a folder, for as long as it is open as a context."
 
@@ -68,13 +68,14 @@ class Saver(ExitStack):
         self.folder, self.run, self.waiting = folder, run, list[tuple[str, FitRecord]]()
         classes = None if run.classes is None else pd.DataFrame({"label": run.classes})
         self.tables = {"rows": run.rows, "classes": classes, "splits": run.splits, "transfers": run.transfers}
-        self.analysis = fingerprint([features, self.tables, run.about["settings"]])
+        self.tables["crossover"] = run.crossover
+        self.analysis = fingerprint([features, self.tables, vars(run.about.settings)])
         self.learners, self.metrics = (
             {name: fingerprint(x) for name, x in code.items()} for code in (learners, metrics)
         )
 
     def __enter__(self) -> "Saver":
-        _check_owner(self.folder, self.analysis, self.run.about["settings"])
+        _check_owner(self.folder, self.analysis, vars(self.run.about.settings))
         with ExitStack() as opening:
             try:
                 opening.enter_context(FileLock(self.folder / ".lock", timeout=0))
@@ -82,7 +83,7 @@ class Saver(ExitStack):
                 raise ValueError(
                     f"Another run is writing to '{self.folder}'. Wait for it, or use another folder."
                 ) from None
-            _check_owner(self.folder, self.analysis, self.run.about["settings"])  # another may have just been here
+            _check_owner(self.folder, self.analysis, vars(self.run.about.settings))  # another may have just been here
             self._begin()
             self.push(opening.pop_all())
         self.callback(self.flush)
@@ -90,7 +91,7 @@ class Saver(ExitStack):
 
     def _begin(self) -> None:
         (self.folder / "fits" / self.analysis).mkdir(parents=True, exist_ok=True)
-        before, about = manifest_of(self.folder), self.run.about
+        before, about = manifest_of(self.folder), self.run.about.to_json()
         self.manifest: dict[str, Any] = {
             "format": FORMAT,
             "analysis": self.analysis,
@@ -121,9 +122,8 @@ class Saver(ExitStack):
         return self.folder / "fits" / self.analysis / self.learners[learner]
 
     def saved(self, learner: str) -> dict[str, FitRecord]:
-        "The jobs that need not be done again. Failures are tried anew."
-        found = saved_records(self._home(learner), self.run.classes is not None)
-        return {key: record for key, record in found.items() if not any(record.errors)}
+        "The records on disk."
+        return saved_records(self._home(learner), self.run.classes is not None)
 
     def add(self, learner: str, record: FitRecord) -> None:
         self.waiting.append((learner, record))
