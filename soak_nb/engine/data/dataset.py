@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'ArrayCache', 'Dataset', 'Part', 'as_weights', 'as_dataset']
 
-# %% ../../../nbs/engine/data/dataset.ipynb #7eee56a5
+# %% ../../../nbs/engine/data/dataset.ipynb #e58398d3
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +19,7 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
 from .columns import coded, finite, refuse_rows
-from ...metrics import Outcomes
+from .outcomes import Outcomes
 
 # %% ../../../nbs/engine/data/dataset.ipynb #7b215445
 T = TypeVar("T")
