@@ -61,7 +61,7 @@ def edited(column, value, row=4):
 @pytest.mark.parametrize(
     "content, message",
     [
-        (TEXT.encode("cp1252"), '--encoding "cp1252"'),
+        (TEXT.encode("utf-16-le"), "Give its encoding"),
         (TEXT[:-25].encode(), "cells, and most have 6"),
         (("north,team,of,the,field,survey\n" + TEXT).encode(), "--skip-rows 2"),
         (CLEAN.assign(a=["1.038", "960"] * 20, b=1).to_csv(sep=";", index=False).encode(), '--thousands "."'),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../../nbs/engine/cli.ipynb #e85b3c23
+# %% ../../nbs/engine/cli.ipynb #6c7434f6
 import os
 import re
 import sys
@@ -13,55 +13,63 @@ from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import soak_nb
 
-# %% ../../nbs/engine/cli.ipynb #3c39fa18
+# %% ../../nbs/engine/cli.ipynb #cdd5d2ba
+def _number_or_column(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"-?\d+", text) else text
+
+
+class _Option(NamedTuple):
+    help: str
+    how: dict[str, Any]  # further keywords of `add_argument`
+
+
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 _COLUMNS, _COLUMN, _COUNT = _NAMES | {"metavar": "COL"}, {"metavar": "COL"}, {"type": int, "metavar": "N"}
-_OPTIONS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
+_OPTIONS: dict[str, dict[str, _Option]] = {
     "analysis": {
-        "--target": ("the column to predict", _COLUMN | {"required": True}),
-        "--group": ("rows that share its value stay on one side of every split", _COLUMN),
-        "--features": ("by default, every column without another role", _COLUMNS),
-        "--exclude": ("columns to leave out", _COLUMNS),
-        "--stratify": ("columns to keep in proportion; by default the class", _COLUMNS),
-        "--weight": ("row weights, for every fit and score", _COLUMN),
-        "--task": ("needed if the target is a few whole numbers", {"choices": ["classification", "regression"]}),
-        "--positive": ("the positive one of two classes", {"metavar": "CLASS"}),
-        "--learners": ("any of linear (the default), neighbors, tree, boosting", _NAMES),
-        "--metrics": ("the main one first; by default error_rate or rmse", _NAMES),
-        "--folds": (
-            "a number (10) or a column",
-            {"type": lambda x: int(x) if re.fullmatch(r"-?\d+", x) else x, "metavar": "K"},
-        ),
-        "--curve": ("times to halve the train set, for learning curves", _COUNT),
-        "--draws": ("random samples for each reduced size", _COUNT),
-        "--margin": ("the largest difference that counts as similar", {"type": float}),
-        "--seed": ("fixes every random choice", _COUNT),
+        "--target": _Option("the column to predict", _COLUMN | {"required": True}),
+        "--group": _Option("rows that share its value stay on one side of every split", _COLUMN),
+        "--features": _Option("by default, every column without another role", _COLUMNS),
+        "--exclude": _Option("columns to leave out", _COLUMNS),
+        "--stratify": _Option("columns to keep in proportion; by default the class", _COLUMNS),
+        "--weight": _Option("row weights, for every fit and score", _COLUMN),
+        "--task": _Option("needed if the target is a few whole numbers", {"choices": ["classification", "regression"]}),
+        "--positive": _Option("the positive one of two classes", {"metavar": "CLASS"}),
+        "--learners": _Option("any of linear (the default), neighbors, tree, boosting", _NAMES),
+        "--metrics": _Option("the main one first; by default error_rate or rmse", _NAMES),
+        "--folds": _Option("a number (10) or a column", {"type": _number_or_column, "metavar": "K"}),
+        "--curve": _Option("times to halve the train set, for learning curves", _COUNT),
+        "--draws": _Option("random samples for each reduced size", _COUNT),
+        "--margin": _Option("the largest difference that counts as similar", {"type": float}),
+        "--seed": _Option("fixes every random choice", _COUNT),
     },
     "subsets": {
-        "--test-subsets": ("the subsets to predict; by default all", _NAMES),
-        "--no-equal-size": ("fit at full size only, as in the paper", {"action": "store_false", "dest": "equal_size"}),
-        "--transfer": ("also test each subset's model on every other subset", {"action": "store_true"}),
+        "--test-subsets": _Option("the subsets to predict; by default all", _NAMES),
+        "--no-equal-size": _Option(
+            "fit at full size only, as in the paper", {"action": "store_false", "dest": "equal_size"}
+        ),
+        "--transfer": _Option("also test each subset's model on every other subset", {"action": "store_true"}),
     },
     "running": {
-        "--out": ("where to save and resume", {"required": True, "type": Path, "metavar": "FOLDER"}),
-        "--n-jobs": ("cores to use; by default all", _COUNT),
-        "--scheduler": ("run the fits on this Dask cluster", {"metavar": "ADDRESS"}),
-        "--trial": ("only try each learner once and estimate the time", {"action": "store_true"}),
+        "--out": _Option("where to save and resume", {"required": True, "type": Path, "metavar": "FOLDER"}),
+        "--n-jobs": _Option("cores to use; by default all", _COUNT),
+        "--scheduler": _Option("run the fits on this Dask cluster", {"metavar": "ADDRESS"}),
+        "--trial": _Option("only try each learner once and estimate the time", {"action": "store_true"}),
     },
     "reading the file": {
-        "--categorical": ("columns to read as labels, whatever they look like", _COLUMNS),
-        "--missing": ("further words that mean a missing value", _NAMES | {"metavar": "WORD"}),
-        "--sep": ("between cells: a character, or tab", {}),
-        "--decimal": ("the decimal mark", {"metavar": "MARK"}),
-        "--thousands": ("the mark between thousands", {"metavar": "MARK"}),
-        "--date-format": ("such as %%d/%%m/%%Y", {"metavar": "PATTERN"}),
-        "--skip-rows": ("lines above the header", _COUNT),
-        "--sheet": ("of a workbook; by default the first", {}),
-        "--encoding": ("by default utf-8", {}),
+        "--categorical": _Option("columns to read as labels, whatever they look like", _COLUMNS),
+        "--missing": _Option("further words or numbers that mean a gap", _NAMES | {"metavar": "WORD"}),
+        "--sep": _Option("between cells: a character, or tab", {}),
+        "--decimal": _Option("the decimal mark", {"metavar": "MARK"}),
+        "--thousands": _Option("the mark between thousands", {"metavar": "MARK"}),
+        "--date-format": _Option("such as %%d/%%m/%%Y", {"metavar": "PATTERN"}),
+        "--skip-rows": _Option("lines above the header", _COUNT),
+        "--sheet": _Option("of a workbook; by default the first visible one", {}),
+        "--encoding": _Option("by default UTF-8, UTF-16 or Windows-1252", {}),
     },
 }
 
@@ -86,12 +94,15 @@ def parser() -> ArgumentParser:
                 "--subset", required=name == "run", metavar="COL", help="site, year or region"
             )
         for title, group in groups.items():
-            for flag, (text, how) in _OPTIONS[title].items():
-                group.add_argument(flag, help=text, **how)
+            for flag, option in _OPTIONS[title].items():
+                group.add_argument(flag, help=option.help, **option.how)
     commands.add_parser("report", help="report on a stored run").add_argument("folder", type=Path, metavar="FOLDER")
     return top
 
-# %% ../../nbs/engine/cli.ipynb #a73a5a23
+# %% ../../nbs/engine/cli.ipynb #acc5508a
+_BAD_MACHINE, _BAD_INPUT, _INTERRUPTED = 1, 2, 130  # exit statuses
+
+
 def _with_flags(message: str) -> str:
     for flag in (flag for options in _OPTIONS.values() for flag in options):
         name = flag[2:].replace("-", "_")
@@ -114,8 +125,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, OSError) as error:
         print(f"soak-nb: {_with_flags(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, ValueError | PermissionError | NotADirectoryError) else 1
+        return _BAD_INPUT if isinstance(error, ValueError | PermissionError | NotADirectoryError) else _BAD_MACHINE
     except KeyboardInterrupt:
         print("soak-nb: Interrupted. Repeat the command to resume.", file=sys.stderr)
-        return 130
+        return _INTERRUPTED
     return 0

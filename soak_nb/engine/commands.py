@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['check', 'run', 'report', 'demo']
 
-# %% ../../nbs/engine/commands.ipynb #b9b43cb2
+# %% ../../nbs/engine/commands.ipynb #190990dd
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ from .. import analysis, checks
 from .data.columns import as_list, column, refuse_rows
 from .files.reader import as_csv, read_table
 from .files.values import MISSING
+from .running.fold_findings import doubtful_classes
 from .store.writing import write_whole
 from ..result import Result
 
-# %% ../../nbs/engine/commands.ipynb #4a92ebe1
+# %% ../../nbs/engine/commands.ipynb #9d646ede
 _READING = (
     "categorical",
     "exclude",
@@ -36,23 +38,40 @@ _READING = (
 )
 
 
+def _refuse_doubtful_target(target: pd.Series) -> None:
+    fix = f'Drop those rows, or give categorical="{target.name}" if that is the name of a class.'
+    refuse_rows(target.isin(MISSING).to_numpy(bool), target, "target", "missing", fix)
+    for finding in doubtful_classes(pd.Index(target.dropna().unique()), target.name):
+        raise ValueError(f'{finding.message} If the classes are as meant, give categorical="{target.name}".')
+
+
+def _label_typed_as(text: str, values: pd.Series) -> object:
+    "The label that `text` stands for, in a column that may hold numbers or booleans."
+    labels = values.dropna().unique().tolist()
+    if values.dtype.kind == "b":
+        return {"true": True, "false": False}.get(text.lower(), text)
+    number = pd.to_numeric(text, errors="coerce")
+    return next((label for label in labels if str(label) == text or label == number), text)
+
+
 def _inputs(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    given = dict(vars(options))
-    reading = {name: given.pop(name) for name in _READING if name in given}
-    labels = [name for name in map(given.get, ("subset", "group", "folds")) if isinstance(name, str)]
-    others = [given["target"], *as_list(given.get("weight")), *given.get("stratify", [])]
-    only = [*labels, *others, *given["features"]] if "features" in given else None
-    data = read_table(given.pop("file"), labels=labels, only=only, **reading)
-    target = column(data, given["target"], "target")
+    "The file's data, and the other options as keywords of `soak`."
+    settings = {name: value for name, value in vars(options).items() if name not in ("command", "file", *_READING)}
+    reading = {name: value for name, value in vars(options).items() if name in _READING}
+    labels = [name for name in map(settings.get, ("subset", "group", "folds")) if isinstance(name, str)]
+    if "features" in settings:
+        other_roles = [settings["target"], *as_list(settings.get("weight")), *settings.get("stratify", [])]
+        reading["only"] = [*labels, *other_roles, *settings["features"]]
+    data = read_table(options.file, labels=labels, **reading)
+    target = column(data, settings["target"], "target")
     if not isinstance(target.dtype, pd.CategoricalDtype):
-        fix = f'Drop those rows, or give categorical="{target.name}" if that is the name of a class.'
-        refuse_rows(target.astype(object).isin(MISSING).to_numpy(), target, "target", "missing", fix)
-    for name, role in [("positive", "target"), ("test_subsets", "subset")]:
-        if name in given and role in given:  # typed as text, but the column may hold numbers
-            known = {str(label): label for label in data[given[role]].unique()}
-            found = [known.get(text, text) for text in as_list(given[name])]
-            given[name] = found[0] if name == "positive" else found
-    return data, {name: value for name, value in given.items() if name != "command"}
+        _refuse_doubtful_target(target)
+    if "positive" in settings:
+        settings["positive"] = _label_typed_as(settings["positive"], target)
+    if "test_subsets" in settings and "subset" in settings:
+        subsets = data[settings["subset"]].drop_duplicates()
+        settings["test_subsets"] = [_label_typed_as(text, subsets) for text in settings["test_subsets"]]
+    return data, settings
 
 
 def _publish(result: Result, folder: Path) -> None:
@@ -62,7 +81,7 @@ def _publish(result: Result, folder: Path) -> None:
     print(f"{result.summary()}\n\nThe report is {folder / 'report.html'}", flush=True)
 
 
-def _client(address: str | None) -> Any:
+def _client(address: str | None) -> AbstractContextManager:
     if address is None:
         return nullcontext()
     try:
@@ -76,7 +95,7 @@ def _client(address: str | None) -> Any:
             f"No Dask scheduler answers at {address}. Check the address, and that it is running."
         ) from error
 
-# %% ../../nbs/engine/commands.ipynb #e6d526b4
+# %% ../../nbs/engine/commands.ipynb #0329e960
 def check(options: Namespace) -> None:
     data, settings = _inputs(options)
     print(checks.check(data, **settings))
@@ -86,13 +105,10 @@ def run(options: Namespace) -> None:
     data, settings = _inputs(options)
     folder, address = settings.pop("out"), settings.pop("scheduler", None)
     if settings.pop("trial", False):
-        print(
-            checks.trial(data, **settings).round(1).to_string(index=False),
-            "Seconds are a rough estimate for one core.",
-            sep="\n",
-        )
+        estimates = checks.trial(data, **settings).round(1).to_string(index=False)
+        print(f"{estimates}\nSeconds are a rough estimate for one core.")
         return
-    analyse: Any = analysis.soak if "subset" in settings else analysis.nested_cv
+    analyse: Callable[..., Result] = analysis.soak if "subset" in settings else analysis.nested_cv
     with _client(address) as client:
         _publish(analyse(data, **settings, store=folder, client=client, progress=sys.stderr.isatty()), folder)
 

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['PALETTE', 'COLOURS', 'look', 'plain']
 
-# %% ../../nbs/engine/drawing.ipynb #f35e4e62
+# %% ../../nbs/engine/drawing.ipynb #d7271469
 import textwrap
+from collections import deque
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import plotnine as p9
@@ -20,7 +21,7 @@ _MODELS = {"same": "#0072B2", "other": "#CC79A7", "all": "#009E73", "featureless
 _VERDICTS = {"better": "#0072B2", "worse": "#D55E00", "similar": "#009E73", "unclear": "#7F7F7F"}
 COLOURS = _SETS | _MODELS | _VERDICTS
 
-# %% ../../nbs/engine/drawing.ipynb #20de2a11
+# %% ../../nbs/engine/drawing.ipynb #a37f53da
 _SAMPLE_LETTERS = "这這あ한กअঅஅ"  # both forms of Chinese, Japanese, Korean, Thai, Devanagari, Bengali, Tamil
 
 
@@ -48,8 +49,9 @@ def look(width: float = 7, height: float = 3) -> "p9.theme":
     "The theme of a figure `width` by `height` inches."
     import plotnine as p9
 
+    fonts: Any = deque(["sans-serif", *_fallback_fonts()])  # plotnine would deal a list out, one font to each label
     return p9.theme_bw(base_size=10) + p9.theme(
-        text=p9.element_text(family=["sans-serif", *_fallback_fonts()]),
+        text=p9.element_text(family=fonts),
         figure_size=(width, height),
         dpi=64,  # notebooks show figures at twice this
         panel_grid_minor=p9.element_blank(),

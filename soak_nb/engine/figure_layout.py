@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['NoFigure', 'short', 'in_order', 'named_rows', 'name_room', 'page', 'round_breaks', 'many_styles', 'first_subsets']
 
-# %% ../../nbs/engine/figure_layout.ipynb #ed83072b
+# %% ../../nbs/engine/figure_layout.ipynb #70b13eaf
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import cycle, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,22 +18,29 @@ from matplotlib.ticker import MaxNLocator
 
 from .drawing import PALETTE, look, plain
 
+if TYPE_CHECKING:
+    from plotnine.ggplot import PlotAddable
+
 # %% ../../nbs/engine/figure_layout.ipynb #590efde3
 class NoFigure(ValueError):
     "This figure does not apply to this analysis."
 
-# %% ../../nbs/engine/figure_layout.ipynb #643b1170
-def short(name: Any, width: int = 36, lines: int = 1) -> str:
+# %% ../../nbs/engine/figure_layout.ipynb #8d20af58
+_ONE_LINE, _TWO_LINES = 36, 24  # letters in each line of a name
+
+
+def short(name: object, width: int = _ONE_LINE, lines: int = 1) -> str:
     "`name` as literal text in at most `lines` lines of `width` characters."
     text = " ".join(str(name).split()).removesuffix(" 00:00:00")  # a date needs no time
     rows = textwrap.wrap(text, width)
     if len(rows) > lines:
-        rows, rest = rows[: lines - 1], " ".join(rows[lines - 1 :]) if lines > 1 else text
-        rows.append(f"{rest[: width // 2]}…{rest[-((width - 1) // 2) :]}")
+        rest = " ".join(rows[lines - 1 :]) if lines > 1 else text
+        start, end = rest[: width // 2], rest[-((width - 1) // 2) :]
+        rows = [*rows[: lines - 1], f"{start}…{end}"]
     return "\n".join(plain(row, width) for row in rows)
 
 
-def in_order(values: pd.Series, width: int = 24, lines: int = 2) -> pd.Categorical:
+def in_order(values: pd.Series, width: int = _TWO_LINES, lines: int = 2) -> pd.Categorical:
     "Short names for panels or a legend, in order of appearance."
     codes, names = pd.factorize(values)
     labels: list[str] = []
@@ -41,11 +49,15 @@ def in_order(values: pd.Series, width: int = 24, lines: int = 2) -> pd.Categoric
         labels.append(f"{label} ({len(labels) + 1})" if label in labels else label)
     return pd.Categorical.from_codes(codes, pd.Index(labels))
 
-# %% ../../nbs/engine/figure_layout.ipynb #0d7c37ca
-def named_rows(names: Sequence[Any], roomy: bool = True) -> list[Any]:
+# %% ../../nbs/engine/figure_layout.ipynb #e9fbab00
+_LETTER_INCHES = 0.07  # on an axis, on average
+_MOST_INCHES = 24  # plotnine will not save a side of over 25
+
+
+def named_rows(names: Sequence[object], roomy: bool = True) -> "list[PlotAddable]":
     "The stripes and the axis for one row a name."
     at = -np.arange(len(names))
-    labels = [short(name, 24, 2) if roomy else short(name) for name in names]
+    labels = [short(name, _TWO_LINES, 2) if roomy else short(name) for name in names]
     bands = pd.DataFrame({"at": at[::2]})
     edges = p9.aes(ymin="at - 0.5", ymax="at + 0.5")
     return [
@@ -54,14 +66,15 @@ def named_rows(names: Sequence[Any], roomy: bool = True) -> list[Any]:
     ]
 
 
-def name_room(names: Iterable[Any], roomy: bool = True) -> float:
+def name_room(names: Iterable[object], roomy: bool = True) -> float:
     "The inches that the longest name takes."
-    return 0.07 * min(max(len(str(name)) for name in names), 24 if roomy else 36)
+    longest = max(len(str(name)) for name in names)
+    return _LETTER_INCHES * min(longest, _TWO_LINES if roomy else _ONE_LINE)
 
 
 def page(width: float, height: float, rows: bool = False) -> p9.theme:
     "The theme, with the legend on top, within the size that plotnine will save."
-    theme = look(min(width, 24), min(height, 24)) + p9.theme(
+    theme = look(min(width, _MOST_INCHES), min(height, _MOST_INCHES)) + p9.theme(
         legend_position="top",
         legend_box_spacing=0.005,
         plot_caption=p9.element_text(ha="left", size=8, colour="#555555"),
@@ -75,19 +88,19 @@ def page(width: float, height: float, rows: bool = False) -> p9.theme:
     blank = p9.element_blank()
     return theme + p9.theme(panel_grid_major_y=blank, axis_ticks_major_y=blank) if rows else theme
 
-# %% ../../nbs/engine/figure_layout.ipynb #2bafd5ea
+# %% ../../nbs/engine/figure_layout.ipynb #aaae697d
 def round_breaks(left: float, right: float, most: int = 5) -> list[float]:
     "A few round numbers between `left` and `right`."
     return [x for x in MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(left, right) if left <= x <= right]
 
 
-def many_styles(count: int, title: str) -> list[Any]:
+def many_styles(count: int, title: str) -> "list[PlotAddable]":
     "One legend of `count` colours and shapes."
     colours = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow is lost on white
-    pairs = [(colours[i % 7], "osD^v*PX"[i % 8]) for i in range(count)]
+    shapes = "osD^v*PX"  # one more than the colours, so that pairs repeat late
     return [
-        p9.scale_colour_manual([c for c, _ in pairs], name=title),
-        p9.scale_shape_manual([s for _, s in pairs], name=title),
+        p9.scale_colour_manual(list(islice(cycle(colours), count)), name=title),
+        p9.scale_shape_manual(list(islice(cycle(shapes), count)), name=title),
     ]
 
 # %% ../../nbs/engine/figure_layout.ipynb #04f92cb7

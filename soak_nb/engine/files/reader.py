@@ -5,187 +5,112 @@
 # %% auto #0
 __all__ = ['read_table', 'as_csv']
 
-# %% ../../../nbs/engine/files/reader.ipynb #3fb5044d
-import bz2
-import csv
-import gzip
+# %% ../../../nbs/engine/files/reader.ipynb #09ede306
 import lzma
 import zlib
 from collections import Counter
-from collections.abc import Callable
-from io import BytesIO, StringIO
-from itertools import islice
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv as arrow
+import pyarrow.compute as pc
 
-from ..data.columns import as_list, column, one_of, suggest, whole_number
-from .values import Spelling, as_labels
+from ..data.columns import as_list, suggest, whole_number
+from .text_table import read_delimited, read_workbook
+from .values import Spelling, decimal_mark
 
-# %% ../../../nbs/engine/files/reader.ipynb #0683f815
-def _unzipped(content: bytes) -> bytes:
-    archive = ZipFile(BytesIO(content))
-    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-    if len(names) != 1:
-        raise ValueError(f"It holds {len(names)} files. Unpack the one that you want.")
-    return archive.read(names[0])
+# %% ../../../nbs/engine/files/reader.ipynb #d9564380
+_Names = str | Iterable[str] | None
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile, lzma.LZMAError, zlib.error)
 
 
-_UNPACK: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-    ".zip": _unzipped,
-}
+def _header_and_body(cells: pa.Table) -> tuple[dict[int, str], list[pa.Array]]:
+    "The names by position, and the columns below them."
+    body, empty = cells.slice(1), np.ones(max(len(cells) - 1, 0), bool)
+    for text in body.itercolumns():
+        if not (empty := empty & np.asarray(pc.equal(pc.utf8_trim_whitespace(text), ""))).any():
+            break
+    if empty.all():
+        raise ValueError("It has no rows below a header.")
+    body = body.filter(~empty) if empty.any() else body
+    columns = [text.chunk(0) for text in body.combine_chunks().columns]
+    names = {i: text[0].as_py().strip() for i, text in enumerate(cells.columns)}
+    for i in [i for i, name in names.items() if not name]:
+        names[i] = f"Unnamed: {i}" + (".1" if f"Unnamed: {i}" in names.values() else "")
+        if not any(cell.strip() for cell in columns[i].unique().to_pylist()):
+            del names[i]
+    return names, columns
 
 
-def _shape(head: str, sep: str) -> tuple[int, int]:
-    "How many of the first rows have the usual number of cells, and that number."
-    widths = Counter(len(row) for row in islice(csv.reader(StringIO(head, None), delimiter=sep), 30) if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+def _chosen(names: dict[int, str], only: _Names, exclude: _Names, mentioned: list[str]) -> dict[int, str]:
+    present, excluded = set(names.values()), set(as_list(exclude))
+    for name in (name for name in [*mentioned, *as_list(only), *excluded] if name not in present):
+        fix = 'If the header is elsewhere, give skip_rows=2, say, or sheet="NAME".'
+        raise ValueError(f"The column {name!r} is not in the file. {suggest(name, names.values())} {fix}")
+    wanted = (present if only is None else set(as_list(only))) - excluded
+    for name, count in Counter(names.values()).items():
+        if count > 1 and name in wanted:
+            raise ValueError(f"{count} columns are named {name!r}. Rename them, or leave them out.")
+    return {i: name for i, name in names.items() if name in wanted}
 
 
-def _header(filled: list[int]) -> int:
-    "The first row that has over half as many filled cells as any of the first rows."
-    return next((i for i, count in enumerate(filled) if 2 * count > max(filled[:50])), 0)
-
-
-def _delimited(text: str, sep: str | None, skip_rows: int) -> tuple[pd.DataFrame, str]:
-    lines = StringIO(text[: 2**21], "").readlines()[: skip_rows + 50]
-    head = "".join(lines[skip_rows:])
-    sep = sep or max("\t;|,", key=lambda candidate: _shape(head, candidate)[0])
-    width, ragged = _shape(head, sep)[1], list[Any]()
-    filled = [sum(map(bool, next(csv.reader([line], delimiter=sep), []))) for line in lines]
-    start = skip_rows + _header(filled[skip_rows:])
-
-    def on_ragged(row: Any) -> str:
-        ragged.extend([row] if row.text.strip(sep + " \t") else [])
-        return "skip"
-
-    names = [str(i) for i in range(width)]
-    table = arrow.read_csv(
-        BytesIO(text[len("".join(lines[:start])) :].encode() + b"\n"),
-        arrow.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-        arrow.ParseOptions(delimiter=sep, newlines_in_values=True, invalid_row_handler=on_ragged),
-        arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
-    if ragged:
-        raise ValueError(
-            f"The row {ragged[0].text[:60]!r} has {ragged[0].actual_columns} cells, and most have {width}. Correct it, "
-            'give the separator as in sep=";", or pass over lines above the header as in skip_rows=2.'
-        )
-    return table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow")), sep
-
-
-def _sheet(path: Path, sheet: str | None, skip_rows: int, decimal: str) -> pd.DataFrame:
-    with pd.ExcelFile(path, engine="openpyxl") as book:
-        name = book.sheet_names[0] if sheet is None else one_of(sheet, book.sheet_names, "sheet")
-        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False, skiprows=skip_rows).fillna("")
-    text = cells.map(lambda x: str(x).replace(".", decimal) if isinstance(x, float) else str(x)).astype(
-        "string[pyarrow]"
-    )
-    return text.iloc[_header((text[:50] != "").sum(axis=1).tolist()) :]
-
-# %% ../../../nbs/engine/files/reader.ipynb #9cd5a620
-def _named(grid: pd.DataFrame) -> pd.DataFrame:
-    if grid.empty:
-        raise ValueError("It has no rows.")
-    blank = grid.iloc[:, 0].str.strip() == ""
-    blank[blank] = (grid[blank].apply(lambda cells: cells.str.strip()) == "").all(axis=1)
-    grid = grid[~blank] if blank.any() else grid
-    if len(grid) < 2:
-        raise ValueError("It has no rows below its header.")
-    names, body = [name.strip() for name in grid.iloc[0]], grid.iloc[1:].reset_index(drop=True)
-    used = [i for i, name in enumerate(names) if name or (body.iloc[:, i].str.strip() != "").any()]
-    return body.iloc[:, used].set_axis([names[i] or f"Unnamed: {i}" for i in used], axis=1)
-
-
-def _decimal_mark(text: pd.DataFrame, sep: str, thousands: str | None) -> str:
-    cells = pd.Series(text.iloc[:200].to_numpy().ravel(), dtype="string[pyarrow]").str.strip()
-    certain = cells.str.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
-    if sep == "," or cells.str.fullmatch(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d{4,}\.\d+)").any():
-        return "."
-    if certain.any() or thousands == ".":
-        return ","
-    if sep == ";" and len(doubtful := cells[cells.str.fullmatch(r"-?\d{1,3}\.\d{3}")]):
-        raise ValueError(f'Numbers such as {doubtful.iloc[0]} are ambiguous. Give decimal="." or thousands=".".')
-    return "."
-
-
-def _grid(
-    path: Path, sep: Any, encoding: str, sheet: Any, skip_rows: int, decimal: Any, thousands: Any
-) -> tuple[pd.DataFrame, str]:
-    if (suffix := path.suffix.lower()) in (".xlsx", ".xlsm"):
-        return _named(_sheet(path, sheet, skip_rows, decimal or ".")), decimal or "."
-    if suffix in (".xls", ".ods", ".numbers"):
-        raise ValueError("Save it as .xlsx or .csv.")
-    text = _UNPACK.get(suffix, bytes)(path.read_bytes()).decode(encoding)
-    grid, sep = _delimited(text.removeprefix("\ufeff"), "\t" if sep in ("tab", r"\t") else sep, skip_rows)
-    return (named := _named(grid)), decimal or _decimal_mark(named, sep, thousands)
-
-
-def _present(frame: pd.DataFrame, names: Any) -> list[Any]:
-    for name in (name for name in as_list(names) if name not in frame):
-        hint = suggest(name, frame)
-        where = "" if hint.endswith("?") else ' If those are not the header, give skip_rows=2, say, or sheet="NAME".'
-        raise ValueError(f"The column {name!r} is not in the file. {hint}{where}")
-    return as_list(names)
+def _parquet(path: Path, missing: tuple[str, ...]) -> pd.DataFrame:
+    frame = pd.read_parquet(path)
+    frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=lambda name: str(name).strip())
+    codes = pd.Series(pd.to_numeric(list(missing), errors="coerce")).dropna()
+    as_text = [f"{code:.15g}" for code in codes]
+    return frame.mask(frame.isin([*missing, *codes, *as_text])) if missing else frame
 
 
 def read_table(
     path: str | PathLike,  # .parquet, .xlsx, or delimited text, which may end in .gz, .bz2, .xz or .zip
     *,
-    labels: Any = None,  # the subset, group and fold columns, whose text is kept as written
-    categorical: Any = None,  # further columns to read as labels, whatever they look like
-    only: Any = None,  # the columns to read; by default all
-    exclude: Any = None,  # columns to leave out
+    labels: _Names = None,  # the subset, group and fold columns, whose text is kept as written
+    categorical: _Names = None,  # further columns to read as labels, whatever they look like
+    only: _Names = None,  # the columns to read; by default all
+    exclude: _Names = None,  # columns to leave out
     sep: str | None = None,  # between cells; by default a comma, semicolon, tab or bar
     decimal: str | None = None,  # the decimal mark
     thousands: str | None = None,  # the mark between thousands
     date_format: str | None = None,  # such as "%d/%m/%Y"
-    missing: Any = None,  # further words that mean a missing value
+    missing: str | float | Iterable[str | float] | None = None,  # further values that mean a gap
     skip_rows: int = 0,  # lines above the header
-    sheet: str | None = None,  # of a workbook; by default the first
-    encoding: str = "utf-8",
+    sheet: str | None = None,  # of a workbook; by default the first visible one
+    encoding: str | None = None,  # by default UTF-8, UTF-16 or Windows-1252
 ) -> pd.DataFrame:
     "A data file as a frame, or an error that names what is in doubt."
-    path, typed = Path(path).expanduser(), Path(path).suffix.lower() in (".parquet", ".pq")
+    path, suffix, skip_rows = Path(path).expanduser(), Path(path).suffix.lower(), whole_number(skip_rows, "skip_rows")
+    as_labels, gaps = as_list(labels) + as_list(categorical), tuple(map(str, as_list(missing)))
+    decimal = decimal or {".": ",", ",": "."}.get(thousands or "")  # one mark implies the other
     try:
-        if typed:
-            frame = pd.read_parquet(path)
-            frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=lambda name: str(name).strip())
+        if suffix in (".parquet", ".pq"):
+            frame = _parquet(path, gaps)
+            frame = frame.iloc[:, list(_chosen(dict(enumerate(frame)), only, exclude, as_labels))]
+        elif suffix in (".xls", ".ods", ".numbers"):
+            raise ValueError("Save it as .xlsx or .csv.")
         else:
-            frame, decimal = _grid(path, sep, encoding, sheet, whole_number(skip_rows, "skip_rows"), decimal, thousands)
-    except UnicodeDecodeError as error:
-        fix = 'Give its encoding, as in encoding="cp1252" or encoding="utf-16".'
-        raise ValueError(f"'{path}' is not {encoding} text. {fix}") from error
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        BadZipFile,
-        csv.Error,
-        lzma.LZMAError,
-        zlib.error,
-    ) as error:
+            if suffix in (".xlsx", ".xlsm"):
+                table = read_workbook(path, sheet, skip_rows, decimal or ".")
+            else:
+                table = read_delimited(path, "\t" if sep in ("tab", r"\t") else sep, skip_rows, encoding)
+            names, columns = _header_and_body(table.cells)
+            chosen = _chosen(names, only, exclude, as_labels)
+            for i in sorted(table.faults.keys() & chosen.keys()):
+                raise ValueError(table.faults[i])
+            decimal = decimal or decimal_mark([columns[i] for i in names if names[i] not in as_labels], table.sep)
+            spelling = Spelling(decimal, thousands, date_format, gaps)
+            values = {name: spelling.read(columns[i], name, name in as_labels) for i, name in chosen.items()}
+            frame = pd.DataFrame(values)
+    except UnicodeError as error:
+        fix = 'Give its encoding, as in encoding="cp1251", or save it again as UTF-8.'
+        raise ValueError(f"Cannot read '{path}' as text: {error}. {fix}") from error
+    except _UNREADABLE as error:
         raise ValueError(f"Cannot read '{path}'. {getattr(error, 'strerror', None) or error}") from error
-    labels, categorical, chosen, excluded = (_present(frame, names) for names in (labels, categorical, only, exclude))
-    frame = frame.drop(columns=[c for c in frame if c in excluded or (only is not None and c not in chosen)])
-    spelling = Spelling(decimal or ".", thousands, date_format, tuple(as_list(missing)))
-    found = {}
-    for name in frame:
-        values = column(frame, name, "data")
-        if not typed:
-            values = as_labels(values) if name in labels + categorical else spelling.read(values)
-        found[name] = values.astype("category") if name in categorical else values
-    return pd.DataFrame(found)
+    return frame.assign(**{name: frame[name].astype("category") for name in as_list(categorical) if name in frame})
 
 # %% ../../../nbs/engine/files/reader.ipynb #21245edb
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -108,16 +108,19 @@ def subset_sentences(
         found.append("It was not shown to beat featureless, so 'similar' may only mean that no model learned anything.")
     return [*found, _typical(defined)]
 
-# %% ../../../nbs/engine/report/sentences.ipynb #22780d87
+# %% ../../../nbs/engine/report/sentences.ipynb #32dc3710
 def score_sentences(scores: pd.DataFrame, learners: Iterable[str]) -> Iterator[str]:
     "Each learner's test score, from scores on one metric."
     for learner in learners:
         values = scores.loc[(scores["sizing"] == "full") & (scores["learner"] == learner), "value"]
         if not (n := values.count()):
             yield f"{learner} has no scores."
+        elif n == 1:
+            yield f"{learner}: {number(values.mean())}, on one test set."
+        elif number(values.min()) == number(values.max()):
+            yield f"{learner}: {number(values.mean())} in each of {n} folds."
         else:
-            spread = f"the mean of {n} folds, which range from {span(values)}" if n > 1 else "on one test set"
-            yield f"{learner}: {number(values.mean())}, {spread}."
+            yield f"{learner}: {number(values.mean())}, the mean of {n} folds, which range from {span(values)}."
 
 
 def pair_sentences(pairs: pd.DataFrame) -> Iterator[str]:

@@ -6,18 +6,17 @@
 __all__ = ['Sections', 'LITERAL', 'quoted', 'number', 'span', 'listed', 'direction', 'setting', 'emphasised', 'as_html',
            'Summary']
 
-# %% ../../../nbs/engine/report/wording.ipynb #5ca4747c
+# %% ../../../nbs/engine/report/wording.ipynb #1e410d08
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/report/wording.ipynb #42b0d0d3
-def quoted(name: Any) -> str:
+# %% ../../../nbs/engine/report/wording.ipynb #58fc6516
+def quoted(name: object) -> str:
     "A user's label, set apart from the sentence around it."
     return "'" + " ".join(str(name).split()).removesuffix(" 00:00:00") + "'"
 
@@ -25,7 +24,9 @@ def quoted(name: Any) -> str:
 def number(value: float, sign: bool = False) -> str:
     "Three significant digits, without an exponent where that can be read."
     flag = "+" if sign and value else ""
-    return f"{value:{flag},.0f}" if 999.5 <= abs(value) < 1e9 else f"{value + 0.0:{flag}.3g}"
+    if 999.5 <= abs(value) < 1e9:  # three digits would need an exponent, and the whole number is still short
+        return f"{value:{flag},.0f}"
+    return f"{value + 0.0:{flag}.3g}"  # adding 0.0 drops the sign of -0.0
 
 
 def span(values: Iterable[float], sign: bool = False) -> str:
@@ -37,7 +38,10 @@ def span(values: Iterable[float], sign: bool = False) -> str:
 def listed(items: Iterable[str], most: int = 4) -> str:
     "a, b and c; past `most` items, the rest are counted."
     items = list(items)
-    *first, last = items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    if len(items) > most:
+        named, rest = items[: most - 1], items[most - 1 :]
+        items = [*named, f"{len(rest):,} more"]
+    *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
 
 
@@ -46,11 +50,11 @@ def direction(metric: Metric) -> str:
     return f"{metric.name}, {'higher' if metric.higher_is_better else 'lower'} is better"
 
 
-def setting(parameters: Mapping[str, Any]) -> str:
+def setting(parameters: Mapping[str, object]) -> str:
     "A candidate's hyper-parameters on one line."
     return ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in parameters.items())
 
-# %% ../../../nbs/engine/report/wording.ipynb #ee347c1e
+# %% ../../../nbs/engine/report/wording.ipynb #56fedd72
 Sections = dict[str, list[str]]  # the points under each heading
 LITERAL = Markup('<div class="tex2jax_ignore mathjax_ignore">{}</div>')
 
@@ -79,8 +83,11 @@ class Summary(str):
     @classmethod
     def of(cls, sections: Sections) -> "Summary":
         kept = {title: points for title, points in sections.items() if points}
-        blocks = ([title, *(f"- {p}" if len(points) > 1 else p for p in points)] for title, points in kept.items())
-        text = cls("\n\n".join("\n".join(block) for block in blocks))
+        blocks = []
+        for title, points in kept.items():
+            bullet = "- " if len(points) > 1 else ""
+            blocks.append("\n".join([title, *(bullet + point for point in points)]))
+        text = cls("\n\n".join(blocks))
         text.sections = kept
         return text
 
