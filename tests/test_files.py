@@ -66,6 +66,7 @@ def edited(column, value, row=4):
         (("north,team,of,the,field,survey\n" + TEXT).encode(), "--skip-rows 2"),
         (CLEAN.assign(a=["1.038", "960"] * 20, b=1).to_csv(sep=";", index=False).encode(), '--thousands "."'),
         (b"", "no rows"),
+        (TEXT.encode("cp1252") + b"\x81", "Give its encoding"),
         (CLEAN.rename(columns={"y": "Y"}), "Did you mean 'Y'"),
         (CLEAN.rename(columns={"a": "b"}), "2 columns are named 'b'"),
         (CLEAN.assign(day=["01/02/2024", "03/02/2024"] * 20), '--date-format "%d/%m/%Y"'),
@@ -106,7 +107,7 @@ def test_run_and_report_write_the_outputs(tmp_path, capsys):
     command, out = ["run", str(tmp_path / "in.csv"), *ROLES, "--group", "plot", "--out"], tmp_path / "out"
     assert main([*command, str(out), "--trial"]) == 0 and not out.exists()
     assert main([*command, str(out)]) == 0
-    assert load(out).summary() in capsys.readouterr().out and load(out).about["n_groups"] == 40
+    assert load(out).summary() in capsys.readouterr().out and load(out).about.n_groups == 40
     for name in ("scores.csv", "comparisons.csv"):
         assert set(pd.read_csv(out / name, keep_default_na=False).test_subset) == {"NA", "'=1+1"}
     (out / "report.html").unlink()

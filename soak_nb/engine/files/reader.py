@@ -23,7 +23,7 @@ from ..data.columns import as_list, suggest, whole_number
 from .text_table import read_delimited, read_workbook
 from .values import Spelling, decimal_mark
 
-# %% ../../../nbs/engine/files/reader.ipynb #d9564380
+# %% ../../../nbs/engine/files/reader.ipynb #293eae22
 _Names = str | Iterable[str] | None
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile, lzma.LZMAError, zlib.error)
 
@@ -37,7 +37,7 @@ def _header_and_body(cells: pa.Table) -> tuple[dict[int, str], list[pa.Array]]:
     if empty.all():
         raise ValueError("It has no rows below a header.")
     body = body.filter(~empty) if empty.any() else body
-    columns = [text.chunk(0) for text in body.combine_chunks().columns]
+    columns = [pa.concat_arrays(text.chunks) for text in body.columns]  # copies: Arrow 17's if_else garbles slices
     names = {i: text[0].as_py().strip() for i, text in enumerate(cells.columns)}
     for i in [i for i, name in names.items() if not name]:
         names[i] = f"Unnamed: {i}" + (".1" if f"Unnamed: {i}" in names.values() else "")

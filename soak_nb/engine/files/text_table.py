@@ -42,7 +42,7 @@ def _header_row(cells: pa.Table) -> int:
     filled = [len(row) if row[1:] and all(row[1:]) else len(row) - row.count("") for row in rows]
     return next((i for i, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
-# %% ../../../nbs/engine/files/text_table.ipynb #208c025f
+# %% ../../../nbs/engine/files/text_table.ipynb #6a95dd58
 def _unzip(content: bytes) -> bytes:
     archive = ZipFile(BytesIO(content))
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
@@ -54,9 +54,14 @@ def _unzip(content: bytes) -> bytes:
 def _text(path: Path, encoding: str | None) -> str:
     unpackers: dict = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress, ".zip": _unzip}
     content = unpackers.get(path.suffix.lower(), bytes)(path.read_bytes())
-    usual = ["utf-8", "cp1252"]
-    text = content.decode(encoding) if encoding else UnicodeDammit(content, user_encodings=usual).unicode_markup
-    if text is None or "\0" in text:
+    if encoding:
+        text = content.decode(encoding)
+    else:
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        if decoded.contains_replacement_characters:  # two labels could become one
+            raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
+        text = decoded.unicode_markup or ""
+    if "\0" in text:
         raise UnicodeError("it holds NUL characters")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
