@@ -42,7 +42,7 @@ def _header_row(cells: pa.Table) -> int:
     filled = [len(row) if row[1:] and all(row[1:]) else len(row) - row.count("") for row in rows]
     return next((i for i, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
-# %% ../../../nbs/engine/files/text_table.ipynb #6a95dd58
+# %% ../../../nbs/engine/files/text_table.ipynb #9b0a7344
 def _unzip(content: bytes) -> bytes:
     archive = ZipFile(BytesIO(content))
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
@@ -57,7 +57,7 @@ def _text(path: Path, encoding: str | None) -> str:
     if encoding:
         text = content.decode(encoding)
     else:
-        decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "cp1252"])
         if decoded.contains_replacement_characters:  # two labels could become one
             raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
         text = decoded.unicode_markup or ""
