@@ -25,7 +25,7 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #ede95c12
+# %% ../nbs/16_analysis.ipynb #f5071900
 def soak(
     data: pd.DataFrame,
     *,
@@ -52,6 +52,7 @@ def soak(
     progress: bool = True,  # show a progress bar
     keep: bool | Callable[[Any], Any] = False,  # keep each fitted model, or what this function extracts from it
     store: str | PathLike | None = None,  # a folder to save to and resume from
+    replay: bool = True,  # repeat a stored fit of your own learner before reusing any; False takes them on trust
     client: "Client | None" = None,  # a Dask client to run the fits on
 ) -> Result:
     "Train on the same subset, on the others and on all, and test on each subset."
@@ -78,12 +79,12 @@ def soak(
         margin=margin,
         seed=seed,
     )
-    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, client=client)
+    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, replay=replay, client=client)
     study = Study(data, settings)
     run, scores = run_study(study, options)
     return Result(run, study.metrics, scores)
 
-# %% ../nbs/16_analysis.ipynb #c97b7776
+# %% ../nbs/16_analysis.ipynb #37253614
 def nested_cv(
     data: pd.DataFrame,
     *,
@@ -105,6 +106,7 @@ def nested_cv(
     progress: bool = True,
     keep: bool | Callable[[Any], Any] = False,
     store: str | PathLike | None = None,
+    replay: bool = True,
     client: "Client | None" = None,
 ) -> NestedResult:
     "Assess and compare learners, each tuned anew inside every train set."
@@ -124,7 +126,7 @@ def nested_cv(
         margin=margin,
         seed=seed,
     )
-    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, client=client)
+    options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, replay=replay, client=client)
     study = Study(data, settings)
     run, scores = run_study(study, options)
     result = NestedResult(run, study.metrics, scores)

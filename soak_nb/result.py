@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../nbs/15_result.ipynb #19bda196
+# %% ../nbs/15_result.ipynb #87e77625
 from functools import cached_property
 from itertools import islice
 from os import PathLike
@@ -18,11 +18,12 @@ from markupsafe import Markup
 from .comparisons import COLUMNS, compare, compare_learners
 from .engine.report.caveats import caveats
 from .engine.report.methods import methods, overview
-from .engine.report.page import mean_scores, render
+from .engine.report.page import is_report, mean_scores, render
 from .engine.report.sentences import subset_sentences
 from .engine.report.wording import Sections, Summary, as_html, direction
 from .engine.running import records
 from .engine.running.records import Run
+from .engine.store.writing import write_whole
 from .metrics import Metric, as_metric
 from .verdicts import answers_from
 
@@ -132,7 +133,7 @@ class Comparisons(ResultTables):
         "One row of short answers for each learner and subset."
         return answers_from(self._comparisons(metric, margin, alpha), self._baseline(metric, margin, alpha))
 
-# %% ../nbs/15_result.ipynb #977dc7f2
+# %% ../nbs/15_result.ipynb #e2188ce2
 class Result(Comparisons):
     "What `soak` returns."
 
@@ -198,12 +199,20 @@ class Result(Comparisons):
         margin: float | None = None,  # as for `compare`
         alpha: float = 0.05,  # as for `compare`
     ) -> Path:
-        "Write one self-contained HTML page, and return its path."
-        found, file, settings = self._metric(metric), Path(path).expanduser(), self.about.settings
+        "Write one self-contained HTML page, and return its path. It replaces an earlier report, and no other file."
+        file = Path(path).expanduser()
         if file.is_dir():
             raise ValueError(f"{str(path)!r} is a folder. Give a file's name, such as {str(file / 'report.html')!r}.")
+        if file.is_file() and (content := file.read_bytes()) and not is_report(content):
+            raise ValueError(f"{str(path)!r} exists, and is not one of our reports. Give another name, or delete it.")
+        write_whole(file, self.page(metric, margin=margin, alpha=alpha).encode())
+        return file
+
+    def page(self, metric: Any = None, *, margin: float | None = None, alpha: float = 0.05) -> str:
+        "The HTML that `report` writes."
+        found, settings = self._metric(metric), self.about.settings
         sections = dict(self.summary(found, margin=margin, alpha=alpha).sections)
-        html = render(
+        return render(
             self.answers(found, margin=margin, alpha=alpha),
             self._tables(found, margin, alpha) | {"Findings of the check": self.findings, "Failures": self.failures},
             title=f"{self._title} of {settings.target}",
@@ -216,9 +225,6 @@ class Result(Comparisons):
             versions=self.about.versions,
             seed=settings.seed,
         )
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(html, encoding="utf-8")
-        return file
 
     def _brief(self) -> Sections:
         sections = {title: points for title, points in self.summary().sections.items() if title != "Methods"}

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['run_study']
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #63c8e569
+# %% ../../../nbs/engine/running/scheduler.ipynb #9bdae3c9
+import warnings
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -21,10 +22,11 @@ from .fit_record import Failure, FitRecord, cause_of
 from .local_executor import Executor, Local, Lost
 from .plan import Plan, PlannedFit
 from .records import Run, scores_of
+from .replay import analysis_identity, learner_identity, replays
 from .study import RunOptions, Study
 from .worker import FitRequest, Worker, WorkerData, failed
 from ..splitting.pools import RowSpec
-from ..store.writing import Saver
+from ..store.saving import Saver
 
 # %% ../../../nbs/engine/running/scheduler.ipynb #2e7ac31d
 def _probe_first(requests: list[FitRequest]) -> tuple[list[FitRequest], int]:
@@ -90,7 +92,13 @@ class _Scheduler:
         self._run(requests)
         return {fit.key: self.records[fit.key] for fit in plan.outer}
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #c3bb8988
+# %% ../../../nbs/engine/running/scheduler.ipynb #510be717
+_CHANGED = (
+    "The learner {name!r} did not repeat a stored fit, so it is fitted afresh. Its code, or something that it reads, "
+    "has changed, or it is random in a way that no seed fixes. In that last case, replay=False reuses its stored fits."
+)
+
+
 def _total_failure(run: Run) -> str:
     "The shortest cause for each of the user's learners, if none of them predicted a test set; else empty."
     shortest: dict[str, str] = {}
@@ -112,21 +120,29 @@ def run_study(study: Study, options: RunOptions) -> tuple[Run, pd.DataFrame]:
     with ExitStack() as stack:
         executor = Local(data, options.n_jobs) if options.client is None else Cluster(data, options.client)
         stack.enter_context(executor)
-        code = {name: (worker.learner, worker.config) for name, worker in workers.items()}
-        saver, metrics = None, {metric.name: metric for metric in study.metrics}
+        saver = None
         if options.store is not None:
-            saver = stack.enter_context(Saver(Path(options.store).expanduser(), run, study.dataset.X, code, metrics))
+            identities = {name: learner_identity(study, run, name) for name in workers}
+            saver = Saver(Path(options.store).expanduser(), run, analysis_identity(study, run), identities)
+            stack.enter_context(saver)
+            for name, worker in workers.items():
+                to_check = options.replay and saver.saved[name] and not isinstance(study.given[name], str)
+                if to_check and not replays(executor, worker, plan, saver.saved[name]):
+                    warnings.warn(_CHANGED.format(name=name), stacklevel=3)
+                    saver.start_afresh(name)
         bar = tqdm(
             total=sum(study.fits.values()), unit="fit", leave=False, mininterval=0.5, disable=not options.progress
         )
         stack.enter_context(bar)
         for name, worker in workers.items():
             bar.set_description(name)
-            saved, save = (saver.saved(name), partial(saver.add, name)) if saver else ({}, lambda record: None)
+            saved, save = (saver.saved.pop(name), partial(saver.add, name)) if saver else ({}, lambda record: None)
             run.records[name] = _Scheduler(executor, worker, plan, saved, save, bar).schedule()
         if causes := _total_failure(run):
+            if saver:
+                saver.abandon()
             raise ValueError(f"Every fit failed. {causes}")
         scores = scores_of(run, study.metrics, run.splits)
         if saver:
-            saver.finish(scores)
+            saver.finish(scores, study.metrics)
     return run, scores

@@ -40,18 +40,19 @@ from ...splits import TRAIN_ON, Splits, splits_of
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../../../nbs/engine/running/study.ipynb #2daad921
+# %% ../../../nbs/engine/running/study.ipynb #ca89316a
 Labels = Hashable | Iterable[Hashable]  # the name of a column or subset, or several
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    "How to run an analysis. None of these changes a prediction."
+    "How to run an analysis. They are no part of what it asks."
 
     n_jobs: int | None = -1
     progress: bool = True
     keep: Keep = False
     store: str | PathLike | None = None
+    replay: bool = True
     client: "Client | None" = None
 
     def __post_init__(self) -> None:
@@ -89,7 +90,7 @@ class Settings:
         known, options = ([entry.name for entry in fields(record)] for record in (cls, RunOptions))
         return cls(**{k: v for k, v in keywords.items() if one_of(k, known + options, "argument") in known})
 
-# %% ../../../nbs/engine/running/study.ipynb #4a8f20fb
+# %% ../../../nbs/engine/running/study.ipynb #9e393803
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -110,6 +111,8 @@ class Study:
         self.plan = Plan(self.splits, s.transfer, crossover)
         self.fits = {name: self.plan.count(learner) for name, learner in self.learners.items()}
         self.findings = list(self._findings(data))
+        named_columns = [s.target, s.subset, s.group, s.weight, s.folds if isinstance(s.folds, str) else None]
+        self.role_columns = data[[name for name in named_columns + as_list(s.stratify) if name is not None]]
 
     def _dataset(self, data: pd.DataFrame) -> Dataset:
         s = self.settings
