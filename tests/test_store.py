@@ -251,7 +251,9 @@ def test_own_metrics_are_scored_anew_for_every_learner_or_not_served(stored, tmp
 
 
 def every_role():
-    data = sites((16, 16)).assign(w=1.0, plot=lambda d: d.index // 2, k=lambda d: d["plot"] % 2)
+    data = sites((16, 16)).assign(
+        site=["s0"] * 16 + ["s1"] * 16, w=1.0, plot=lambda d: d.index // 2, k=lambda d: d["plot"] % 2
+    )
     days = pd.date_range("2020", periods=32, tz="UTC")
     data = data.assign(age=data.index * 1.5, day=days, code=pd.Series(["12", "13"] * 16, dtype=object))
     data = data.assign(grade=pd.Categorical(["lo", "hi"] * 16), count=pd.array([1, 2, 3, None] * 8, "Int64"))
