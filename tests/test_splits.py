@@ -7,7 +7,11 @@ from helpers import sites
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_validate
 
-from soak_nb import soak_splits
+from soak_nb import soak, soak_splits
+from soak_nb.engine.data.columns import Coded
+from soak_nb.engine.splitting import pools as pools_module
+from soak_nb.engine.splitting.cells import make_cells
+from soak_nb.splits import TRAIN_SETS, splits_of
 
 
 def each(splits):
@@ -86,13 +90,16 @@ def test_choices_of_subsets_train_sets_and_folds():
 @pytest.mark.parametrize(
     "columns, settings, message",
     [
-        ({}, {"folds": 5}, "subset 1 of column 'site' has 2 rows.*at most 2 folds"),
+        ({}, {"folds": 13}, "subset 1 of column 'site' has 2 rows.*at most 2 folds"),
+        ({}, {"folds": 5, "test_subsets": [0, 1]}, "subset 1 of column 'site' has 2 rows.*at most 2 folds"),
         ({"g": [0, 1, 2] * 4 + [3, 4]}, {"group": "g", "folds": 4, "test_subsets": 0}, "3 groups, too few for 4 folds"),
         ({"g": [None, None, *range(12)]}, {"group": "g"}, "'g' has 2 missing values"),
         ({"site": [None, None] + ["a", "b"] * 6}, {}, "'site' has 2 missing values"),
         ({"g": [1, "1"] * 7}, {"group": "g"}, "'1' and 1"),
         ({"g": np.arange(14) // 2, "k": [1, 2] * 7}, {"group": "g", "folds": "k"}, "cuts 7 groups of column 'g': 0"),
         ({"k": [1, 2] * 6 + [1, 1]}, {"folds": "k"}, "in one fold"),
+        ({"site": list("ab") * 7}, {"folds": 2, "train_on": "past"}, "needs subsets with an order.*'site'"),
+        ({}, {"folds": 2, "train_on": "past", "test_subsets": 0}, "no rows to train 'past' on"),
         ({"site": "a"}, {}, "has 1 value"),
         ({}, {"folds": 2, "test_subsets": 7}, "Unknown test subset 7"),
         ({}, {"folds": 2, "curve": 3}, "too small for curve=3"),
@@ -126,3 +133,91 @@ def test_splits_work_as_cv():
     assert len(cross_validate(LinearRegression(), data[["a"]], data.y, cv=splits)["test_score"]) == len(splits.table)
     with pytest.raises(ValueError, match="of 180 rows, but X has 50"):
         cross_validate(LinearRegression(), data[["a"]][:50], data.y[:50], cv=splits)
+
+
+YEARS = {
+    "numbers": [2010, 9, 100],
+    "dates": pd.to_datetime(["2021-01-01", "2019-05-01", "2020-01-01"]),
+    "ordered": pd.Categorical(["late", "early", "mid"], ["early", "mid", "late"], ordered=True),
+}
+
+
+@pytest.mark.parametrize("group", [None, "plot"])
+@pytest.mark.parametrize("labels", YEARS)
+def test_past_is_the_earlier_subsets_at_every_size(labels, group):
+    when = np.repeat([2, 0, 1], [60, 40, 90])
+    data = pd.DataFrame({"year": pd.Series(YEARS[labels]).repeat([60, 40, 90]).array, "plot": np.arange(190) % 47})
+    splits = soak_splits(data, subset="year", group=group, train_on=["past", "same"], folds=3, curve=1)
+    fold, seen = splits.source.cells.fold.codes, set()
+    for split, (train, test) in each(splits):
+        if split.train_on == "past":
+            earlier = set(np.flatnonzero((when < when[test[0]]) & (fold != fold[test[0]])))
+            assert set(train) == earlier if split.sizing == "full" else set() < set(train) <= earlier
+            seen.add((when[test[0]], split.sizing))
+    assert seen == {(year, sizing) for year in (1, 2) for sizing in ("full", "equal", "curve")}
+    if group is None:
+        assert splits.table.query("sizing == 'equal'").groupby(["test_subset", "fold"]).n_train.nunique().max() == 1
+
+
+def test_a_later_subset_does_not_change_a_past_model():
+    data = sites().assign(site=lambda d: pd.factorize(d.site)[0])
+    changed = data.assign(y=data.y.where(data.site < 2, 1e3), a=data.a.where(data.site < 2, -50))
+    settings = {"target": "y", "subset": "site", "train_on": "past", "folds": 3, "n_jobs": 1, "progress": False}
+    before, after = (soak(d, **settings).scores.query("test_subset == 1").value for d in (data, changed))
+    assert len(before) and np.allclose(before, after, rtol=1e-6)
+
+
+def test_a_new_kind_of_train_set_is_one_entry(monkeypatch):
+    following = TRAIN_SETS["past"]._replace(word="next", subsets=lambda s, count: range(s + 1, count)[:1])
+    monkeypatch.setitem(TRAIN_SETS, "next", following)
+    table = soak_splits(sized(10, 20, 30), subset="site", train_on="next", folds=2, equal_size=False).table
+    assert set(zip(table.test_subset, table.n_train)) == {(0, 10), (1, 15)}
+
+
+def test_a_tiny_subset_trains_but_is_not_tested():
+    splits = soak_splits(sized(20, 2, 30), subset="site", folds=5)
+    assert splits.source.cells.too_small == [1] and set(splits.table.test_subset) == {0, 2}
+    for kind in ("other", "all"):
+        assert {20, 21} <= {row for split, (train, _) in each(splits) if split.train_on == kind for row in train}
+    assert set(soak_splits(sized(20, 1), subset="site", folds=5).table.train_on) == {"same", "all"}
+    given = soak_splits(sized(6, 6, 1, k=np.arange(13) % 3), subset="site", folds="k")
+    assert given.source.cells.too_small == [2]
+
+
+def test_folds_of_one_group_each_take_the_groups_names():
+    data = pd.DataFrame({"farm": list("ccaabb")})
+    by_farm = Coded(np.array([0, 0, 1, 1, 2, 2]), pd.RangeIndex(1, 4))
+    splits = splits_of(make_cells(data, None, group="farm", folds=by_farm), "same", False, 1, 0, 0)
+    assert {split.fold: list(test) for split, (_, test) in each(splits)} == {"a": [2, 3], "b": [4, 5], "c": [0, 1]}
+
+
+@pytest.mark.parametrize("folds, most_fits", [(10, 45), (11, 55), (12, 82), (100, 910)])
+def test_many_folds_are_merged_into_ten_inner_folds(folds, most_fits):
+    splits = splits_of(make_cells(sized(100), None, folds=folds), "same", False, 1, 0, 0)
+    pools, fits = splits.source, set()
+    for train, _ in splits.sets:
+        inner, rows = pools.inner(train), list(pools.rows(train))
+        assert len(inner) in ({9, 10} if folds == 12 else {min(folds - 1, 10)})  # a test fold may be a whole inner fold
+        assert sorted(row for _, validation in inner for row in pools.rows(validation)) == rows
+        assert all(sorted([*pools.rows(subtrain), *pools.rows(validation)]) == rows for subtrain, validation in inner)
+        fits |= {subtrain for subtrain, _ in inner}
+    assert len(fits) <= most_fits
+
+
+@pytest.mark.parametrize("group", [None, "plot"])
+def test_samples_of_many_subsets_are_right_and_read_few_rows(group, monkeypatch):
+    rng, read, sample = np.random.default_rng(0), [], pools_module.sample
+    monkeypatch.setattr(pools_module, "sample", lambda n, *rest: read.append(n) or sample(n, *rest))
+    data = sized(*[30] * 200, plot=np.arange(6000) // 2, y=rng.choice(list("abc"), 6000, p=[0.7, 0.298, 0.002]))
+    splits = soak_splits(data, subset="site", target="y", group=group, folds=3, test_subsets=[0, 77, 199])
+    fold, site, y = splits.source.cells.fold.codes, data.site.to_numpy(), data.y.to_numpy()
+    for split, (train, test) in each(splits):
+        if split.sizing == "equal" and split.train_on != "same":
+            assert len(set(train)) == split.n_train == 30 - len(test) and fold[test[0]] not in fold[train]
+            assert split.train_on == "all" or split.test_subset not in site[train]
+            assert set(y[train]) == set("abc")
+            if group:
+                assert set(np.bincount(train // 2)) == {0, 2}
+            else:
+                assert abs((y[train] == "b").sum() - 0.298 * len(train)) < 2
+    assert max(read) < 200
