@@ -42,7 +42,7 @@ def plot_sets(
         + p9.theme(panel_grid=p9.element_blank(), panel_border=p9.element_blank(), axis_ticks=p9.element_blank())
     )
 
-# %% ../nbs/01_terminology.ipynb #87b600de
+# %% ../nbs/01_terminology.ipynb #57d93407
 def plot_nested(folds: int = 4) -> "ggplot":
     "The diagram of nested resampling, in which the folds of each train set are its inner folds."
     lines = {}
@@ -166,7 +166,7 @@ class Term(NamedTuple):
     def __repr__(self) -> str:
         return f"{self.term} -> {self.ours}: {self.meaning}." + (self.caution and f"\nCaution: {self.caution}")
 
-# %% ../nbs/01_terminology.ipynb #d63b9a9f
+# %% ../nbs/01_terminology.ipynb #d02feaac
 def _key(term: str) -> str:
     return re.sub(r"[\W_]|s\b", "", term.casefold())
 

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_datetime64_any_dtype, is_list_like, is_numeric_dtype
 
-# %% ../../../nbs/engine/data/columns.ipynb #fd4bc662
-def few(items: Iterable[Any], most: int = 5) -> str:
+# %% ../../../nbs/engine/data/columns.ipynb #cbceabd2
+def few(items: Iterable[object], most: int = 5) -> str:
     "The first `most` items, quoted, and the number left out."
     items = list(items)
     shown = ", ".join(repr(x.item() if isinstance(x, np.generic) else x) for x in islice(items, most))
@@ -30,13 +30,13 @@ def plural(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
 
 
-def suggest(name: Any, known: Iterable[Any]) -> str:
+def suggest(name: object, known: Iterable[object]) -> str:
     "A hint for a name that is not among the `known`: the nearest of them, or else a list."
     by_text = {str(k).casefold(): k for k in known}
     near = get_close_matches(str(name).strip().casefold(), by_text, n=1)
     return f"Did you mean {few([by_text[near[0]]])}?" if near else f"Choose from {few(by_text.values(), 12)}."
 
-# %% ../../../nbs/engine/data/columns.ipynb #968da4f9
+# %% ../../../nbs/engine/data/columns.ipynb #85183221
 def one_of(value: Any, known: Iterable[Any], argument: str) -> Any:
     "`value`, if it is among the `known` choices for `argument`."
     known = list(known)
@@ -45,7 +45,7 @@ def one_of(value: Any, known: Iterable[Any], argument: str) -> Any:
     return value
 
 
-def whole_number(value: Any, argument: str, least: int = 0) -> int:
+def whole_number(value: object, argument: str, least: int = 0) -> int:
     "`value`, if it is a whole number of at least `least`."
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{argument} must be a whole number of at least {least}, not {value!r}.")

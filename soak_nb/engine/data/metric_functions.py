@@ -36,7 +36,7 @@ def _log_odds(proba: np.ndarray) -> np.ndarray:
     logs = np.log(proba.clip(np.finfo(float).tiny))
     return logs - logs[:, ::-1] if proba.shape[1] == 2 else logs
 
-# %% ../../../nbs/engine/data/metric_functions.ipynb #a0f8cda1
+# %% ../../../nbs/engine/data/metric_functions.ipynb #43eb1a42
 class MetricFunction:
     "A function of observed and predicted values, called on `Outcomes`."
 
@@ -64,7 +64,8 @@ class MetricFunction:
 
     def is_unchanged(self) -> bool:
         "Whether this is one of scikit-learn's functions, with every keyword at its default and no class singled out."
-        if self.sklearn_name is None or "pos_label" in self.fixed or getattr(self.function, "args", ()):
+        fixed_by_position = getattr(self.function, "args", ())
+        if self.sklearn_name is None or "pos_label" in self.fixed or fixed_by_position:
             return False
         defaults = signature(getattr(sklearn.metrics, self.name)).parameters
         return all(k in defaults and np.array_equal(v, defaults[k].default) for k, v in self.fixed.items())

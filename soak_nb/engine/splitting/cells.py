@@ -127,7 +127,7 @@ def _check_trainable(cells: Cells) -> None:
                 "train on. Spread them over two or more folds, or leave it out of test_subsets."
             )
 
-# %% ../../../nbs/engine/splitting/cells.ipynb #fe520d60
+# %% ../../../nbs/engine/splitting/cells.ipynb #43d7beb9
 AMOUNT_BINS = 4  # quartiles: even a small fold can fill them
 ORDERED_TYPES = {"integer", "floating", "mixed-integer-float", "decimal"}
 ORDERED_TYPES |= {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
@@ -170,7 +170,7 @@ def make_cells(
     classes: np.ndarray | None = None,  # the class of each row, which is the default stratum
     group: ColumnName = None,
     stratify: ColumnNames = None,
-    folds: int | ColumnName | Coded = 10,
+    folds: Number | ColumnName | Coded = 10,
     test_subsets: Hashable | Iterable[Hashable] = None,
     seed: int = 0,
 ) -> Cells:

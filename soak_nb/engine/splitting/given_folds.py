@@ -18,7 +18,7 @@ from .validation import Pair, validation_splits
 from ...holdouts import Holdout
 from ...splits import Splits
 
-# %% ../../../nbs/engine/splitting/given_folds.ipynb #88e3cd75
+# %% ../../../nbs/engine/splitting/given_folds.ipynb #2ce4cf14
 def outer_pairs(folds: Any, data: pd.DataFrame, rows: Part, seed: int) -> list[Pair] | None:
     "The (train, test) positions that a share, a `Holdout` or a splitter makes; None for a number or a column name."
     if isinstance(folds, Holdout):
@@ -38,10 +38,11 @@ def as_folds(pairs: list[Pair], n: int) -> tuple[Coded, bool]:
     fold = np.full(n, len(pairs))
     for k, (_, test) in enumerate(pairs):
         fold[test] = k
-    exact = all(len(train) + len(test) == n and (fold == k).sum() == len(test) for k, (train, test) in enumerate(pairs))
-    return Coded(fold, pd.RangeIndex(1, fold.max() + 2)), bool(exact and fold.max() < len(pairs))
+    trains_on_the_rest = all(len(train) + len(test) == n for train, test in pairs)
+    tests_each_row_once = fold.max() < len(pairs) and sum(len(test) for _, test in pairs) == n
+    return Coded(fold, pd.RangeIndex(1, fold.max() + 2)), bool(trains_on_the_rest and tests_each_row_once)
 
-# %% ../../../nbs/engine/splitting/given_folds.ipynb #8f02691e
+# %% ../../../nbs/engine/splitting/given_folds.ipynb #74a3a310
 class Listed:
     "Finds the rows of (split, side) descriptions, as `Pools` does for its own."
 
@@ -59,7 +60,7 @@ class Listed:
     def part(self, dataset: Dataset, rows: tuple[int, int]) -> Part:
         return Part(dataset, self.rows(rows))
 
-    def inner(self, train: tuple[int, int]) -> list[Any]:
+    def inner(self, train: tuple[int, int]) -> list[Pair]:
         return []
 
 
