@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['InnerSplit', 'inner_splits', 'Nesting', 'nest']
 
-# %% ../nbs/09_nested.ipynb #4769d66c
+# %% ../nbs/09_nested.ipynb #fec296ba
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from .engine.splitting.pools import Pool, RowSpec
+from .engine.splitting.pools import Pool, RowSpec, inner_folds
 
-# %% ../nbs/09_nested.ipynb #2addc806
+# %% ../nbs/09_nested.ipynb #49abc77c
 class InnerSplit(NamedTuple):
     "One way to cut a train set in two."
 
@@ -21,11 +21,11 @@ class InnerSplit(NamedTuple):
 
 
 def inner_splits(train: RowSpec, rows_in_fold: Sequence[int]) -> list[InnerSplit]:
-    "Each fold of `train` validates once. A train set of one fold has no such splits."
-    filled = [k for k in train.folds if rows_in_fold[k]]
-    if len(filled) < 2:
+    "Each inner fold validates once. A train set of one fold has no such splits."
+    held_out = inner_folds(train, rows_in_fold)
+    if len(held_out) < 2:
         return []
-    return [InnerSplit(train.without(k), RowSpec(train.pool, (k,))) for k in filled]
+    return [InnerSplit(train.without(*folds), RowSpec(train.pool, folds)) for folds in held_out]
 
 # %% ../nbs/09_nested.ipynb #ed37aeb4
 class Nesting(NamedTuple):

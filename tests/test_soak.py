@@ -318,3 +318,7 @@ def test_a_failure_to_predict_the_crossover_sample_only_leaves_its_fold_out():
     data = sites().assign(soil=lambda d: np.where(d.site == "s0", d.index % 2, d.index % 3).astype(str))
     result = soak(data, features="soil", learners=make_pipeline(OneHotEncoder(), Ridge()), equal_size=False)
     assert result.failures.empty and set(own(result.crossover_predictions).test_subset) == {"s1", "s2"}
+
+
+def test_a_search_over_many_folds_validates_on_ten():
+    assert check(sites((50, 50)), target="y", features="a", folds=100).fits["linear"] <= 100 + 100 * 10

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Description', 'RowSource', 'PlannedFit', 'Place', 'Wanted', 'shares_inner_fits', 'InnerPlan', 'Plan']
 
-# %% ../../../nbs/engine/running/plan.ipynb #8b5bb4e6
+# %% ../../../nbs/engine/running/plan.ipynb #f604d53a
 import json
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from ..data.dataset import Dataset, Part
 from ..data.roles import within_limit
 from ..learning.protocol import Learner, Search
 from .crossover_sample import CrossoverRows, CrossoverSampler, crossover_rows
-from ..splitting.pools import Pools, RowSpec
+from ..splitting.pools import MOST_INNER_FOLDS, Pools, RowSpec
 from ...nested import nest
 from ...splits import Splits
 
@@ -90,7 +90,7 @@ def _crossover(splits: Splits) -> Wanted | None:
             sets.append((train, crossover_rows(cells, subset, fold)))
     return Wanted(table.iloc[positions].drop(columns="n_test").reset_index(drop=True), sets)
 
-# %% ../../../nbs/engine/running/plan.ipynb #ca9872c9
+# %% ../../../nbs/engine/running/plan.ipynb #21091767
 def shares_inner_fits(learner: Learner) -> bool:
     "Whether the learner validates on the other outer folds."
     return isinstance(learner, Search) and learner.cv is None and learner.repeats == 1
@@ -134,7 +134,7 @@ class Plan:
     def _inner(self) -> InnerPlan:
         if not isinstance(self.source, Pools):  # listed splits have no folds to lend
             return InnerPlan([], {})
-        about = len(self.outer) * len(self.source.folds) / 2
+        about = len(self.outer) * min(len(self.source.folds) / 2, MOST_INNER_FOLDS)
         within_limit(about, "fits", "Tuning needs about", "Use fewer folds or draws.")
         keys = {fit.train: fit.key for fit in self.outer if isinstance(fit.train, RowSpec)}
         nesting = nest(keys, self.source.counts)

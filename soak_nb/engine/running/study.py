@@ -90,7 +90,7 @@ class Settings:
         known, options = ([entry.name for entry in fields(record)] for record in (cls, RunOptions))
         return cls(**{k: v for k, v in keywords.items() if one_of(k, known + options, "argument") in known})
 
-# %% ../../../nbs/engine/running/study.ipynb #9e393803
+# %% ../../../nbs/engine/running/study.ipynb #81af2c09
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -131,7 +131,8 @@ class Study:
         if s.subset is not None:
             if not isinstance(folds, Integral | str):
                 raise ValueError(f"folds must be a whole number or a column's name, not {folds!r}.")
-            cells = make_cells(data, s.subset, classes, s.group, s.stratify, folds, s.test_subsets, self.seed)
+            number_or_name = folds if isinstance(folds, str) else whole_number(folds, "folds", 2)
+            cells = make_cells(data, s.subset, classes, s.group, s.stratify, number_or_name, s.test_subsets, self.seed)
             return cells, splits_of(cells, s.train_on, s.equal_size, s.draws, s.curve, self.seed)
         groups = None if s.group is None else coded(data[s.group], "group").codes
         strata = classes if s.stratify is None else strata_of(data, s.stratify, 5)
