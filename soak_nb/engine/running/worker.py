@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Keep', 'WorkerData', 'FitRequest', 'failed', 'global_seed', 'Worker', 'final_fit']
 
-# %% ../../../nbs/engine/running/worker.ipynb #59443c6c
+# %% ../../../nbs/engine/running/worker.ipynb #9f434217
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from ..splitting.pools import Pool, Pools, RowSpec
 from ...nested import inner_splits
 from ...tuning import fit_learner
 
-# %% ../../../nbs/engine/running/worker.ipynb #3a07d4f7
+# %% ../../../nbs/engine/running/worker.ipynb #23f393ac
 Keep = bool | Callable[[Any], object]  # whether to keep each fitted model, or what to extract from it
 
 
@@ -39,8 +40,8 @@ class WorkerData:
     sampler: CrossoverSampler | None = None
 
     def part(self, rows: Description) -> Part:
-        if self.sampler and isinstance(rows, CrossoverRows):
-            return Part(self.dataset, self.sampler.rows(rows))
+        if self.sampler and isinstance(rows, CrossoverRows):  # two models of every learner ask for it
+            return Part(self.dataset, self.dataset.memory.get(("crossover", rows), partial(self.sampler.rows, rows)))
         return self.source.part(self.dataset, rows)
 
 
