@@ -2,19 +2,23 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 from soak_nb import soak
 from soak_nb.engine.data.dataset import as_dataset
+from soak_nb.engine.lasso.coordinates import SparseProblem
 from soak_nb.engine.lasso.estimators import L1Classifier, L1Regressor
 from soak_nb.engine.lasso.moments import measure
-from soak_nb.engine.lasso.path import fit_moments, fit_rows
+from soak_nb.engine.lasso.path import at_penalty, stretches, whole_path
+from soak_nb.engine.lasso.standard import from_moments, from_rows
 from soak_nb.engine.learning.linear import Linear
 from soak_nb.tuning import fit_learner
 
@@ -48,19 +52,19 @@ def simulate(kind, n, p, classes, noise, seed=0):
     return X, scores.argmax(axis=1) if classes else scores[:, 0], w
 
 
-def assert_optimal(path, X, y, w):
+def assert_optimal(path, X, y, w, slack=1e-6):
     """The optimality conditions, from the raw data, at every penalty."""
     z, coef = standardised(X, w), np.zeros((*path.intercept.shape, X.shape[1]))
     coef[..., path.columns] = path.coef
     scores = path.intercept[..., None] + coef @ z.T
     np.testing.assert_allclose(path.scores(X, np.arange(len(y))), scores, atol=1e-4)
-    residual = scores - y if path.seen is None else softmax(scores, axis=1) - (y == path.seen[:, None])
-    if path.seen is not None and len(path.seen) == 2:
+    residual = scores - y if path.classes is None else softmax(scores, axis=1) - (y == path.classes[:, None])
+    if path.classes is not None and len(path.classes) == 2:
         residual, coef = residual[:, 1:], coef[:, 1:]
     gradient, penalty = residual * w @ z / w.sum(), path.penalties[:, None, None]
     fault = np.where(coef != 0, np.abs(gradient + penalty * np.sign(coef)), np.abs(gradient) - penalty)
-    assert (fault <= 1e-3 * penalty + 1e-6).all()
-    assert (np.abs(residual @ w / w.sum()) <= 1e-3 * penalty[:, 0] + 1e-6).all()
+    assert (fault <= 1e-3 * penalty + slack).all()
+    assert (np.abs(residual @ w / w.sum()) <= 1e-3 * penalty[:, 0] + slack).all()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -68,18 +72,34 @@ def assert_optimal(path, X, y, w):
 def test_every_penalty_is_optimal(kind, classes):
     for seed, (n, p, noise) in enumerate([(2, 4, 1), (7, 4, 1), (150, 10, 0), (150, 10, 2), (30, 120, 0.5)]):
         X, y, w = simulate(kind, n, p, classes, noise, seed)
-        path = fit_rows(X, np.arange(n), y, w)
+        path = whole_path(from_rows(X, np.arange(n), y, w))
         assert_optimal(path, X, y, w)
-        assert_optimal(fit_rows(X, np.arange(n), y, w, only=path.penalties[-1] / 2), X, y, w)
+        assert_optimal(at_penalty(from_rows(X, np.arange(n), y, w), path.penalties[-1] / 2), X, y, w)
         if not classes:
-            assert_optimal(fit_moments(measure(np.column_stack([X, y]), w, np.arange(p))), X, y, w)
+            assert_optimal(whole_path(from_moments(measure(np.column_stack([X, y]), w, np.arange(p)))), X, y, w)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("kind", FEATURES)
+def test_sparse_paths_are_optimal(kind, classes):
+    """Awkward columns, beside a feature of 170 labels and 40 sparse counts."""
+    (awkward, y, w), rng = simulate(kind, 500, 6, classes, 1), np.random.default_rng(1)
+    X = np.column_stack([awkward, np.eye(170)[rng.integers(170, size=500)], rng.poisson(0.03, (500, 40))])
+    rows = from_rows(csr_array(X), np.arange(500), y, w)
+    assert isinstance(rows.problem, SparseProblem)
+    for stretch in islice(stretches(rows), 5):
+        assert_optimal(stretch, X, y, w, 2e-5)
+        np.testing.assert_allclose(
+            stretch.scores(csr_array(X), np.arange(50)), stretch.scores(X, np.arange(50)), atol=1e-5
+        )
+    assert_optimal(at_penalty(rows, stretch.penalties[-1]), X, y, w)
 
 
 @pytest.mark.parametrize("n, p, stride, ratio", [(60, 40, 2, 1e-4), (60, 200, 1, 1e-2)])
 def test_path_is_as_fine_and_long_as_glmnets(n, p, stride, ratio):
     X, y, w = simulate("plain", n, p, 2, 3)
     X, y, w = (np.concatenate([a, b]) for a, b in [(X, X[:1]), (y, 1 - y[:1]), (w, w[:1])])  # never separable
-    path = fit_rows(X, np.arange(n + 1), y, w)
+    path = whole_path(from_rows(X, np.arange(n + 1), y, w))
     top = np.abs(standardised(X, w).T @ (w * y)).max() / w.sum()
     assert path.penalties[0] >= top > path.penalties[1] and path.penalties[-1] <= ratio * top
     assert set(np.diff(path.candidates)) == {stride} and len(path.penalties) >= 100
@@ -89,7 +109,7 @@ def test_threads_and_order_leave_no_trace():
     problems = [simulate(kind, 200, 12, classes, 1) for kind in ("plain", "duplicated") for classes in (0, 2, 3)]
 
     def fit(data):
-        return fit_rows(data[0], np.arange(200), *data[1:]).coef.tobytes()
+        return whole_path(from_rows(data[0], np.arange(200), *data[1:])).coef.tobytes()
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(fit, problems[::-1]))[::-1] == [fit(data) for data in problems]
@@ -189,7 +209,7 @@ def test_a_lone_row_of_a_class_does_not_force_a_simple_model():
     penalties = []
     for labels in (y, np.append(y[:-1], 2)):
         rows = as_dataset(pd.DataFrame(X), labels, True).whole()
-        learner = Linear(rows.dataset.classes)
+        learner = Linear(rows.dataset.classes, rule="one_se")
         penalties.append(fit_learner(learner, rows)[0].penalty)
     assert penalties[1] < 2 * penalties[0]
 
@@ -240,8 +260,9 @@ def test_a_test_folds_targets_leave_no_trace(n, classify):
 
 
 def test_canada_fires_is_within_three_points_of_the_paper(shared):
-    result = soak(shared("canada_fires"), target="y", subset="image", equal_size=False, n_jobs=1, progress=False)
-    ours = result.scores.query("learner == 'linear' and metric == 'error_rate'")
+    settings = {"learners": "linear_1se", "metrics": "error_rate", "equal_size": False, "n_jobs": 1, "progress": False}
+    result = soak(shared("canada_fires"), target="y", subset="image", **settings)
+    ours = result.scores.query("learner == 'linear_1se' and metric == 'error_rate'")
     paper = shared("published_scores").query("data == 'canada_fires' and learner == 'cv_glmnet'")
     ours, paper = (s.value.groupby([s.test_subset.astype(str), s.train_on.astype(str)]).mean() for s in (ours, paper))
     assert len(ours) == 12 and ((ours - paper).abs() < 0.03).all()

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Active', 'empty_set', 'solve', 'enter', 'leave', 'refresh']
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #dcfe02a8
+# %% ../../../nbs/engine/lasso/active_set.ipynb #86450785
 from typing import NamedTuple
 
 import numpy as np
 
-from .loss import Point, Problem, add, correlate, dot, kernel
+from ..data.compiled import vector_kernel
+from .loss import Point, Problem, add, correlate, dot
 
 # %% ../../../nbs/engine/lasso/active_set.ipynb #99b1b8dd
 class Active(NamedTuple):
@@ -30,20 +31,20 @@ def empty_set(problem: Problem) -> Active:
     factor = np.empty(room * (room + 1) // 2)
     return Active(np.zeros(1, np.int64), np.zeros(room, np.int64), np.zeros(variables), factor, 0 * problem.y)
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #1f7635c3
-@kernel
+# %% ../../../nbs/engine/lasso/active_set.ipynb #c87ac544
+@vector_kernel
 def _row(factor: np.ndarray, i: int) -> np.ndarray:
     return factor[i * (i + 1) // 2 : (i + 1) * (i + 2) // 2]
 
 
-@kernel
+@vector_kernel
 def _forward(factor: np.ndarray, b: np.ndarray) -> None:
     for i in range(len(b)):
         row = _row(factor, i)
         b[i] = (b[i] - dot(row[:i], b)) / row[i]
 
 
-@kernel
+@vector_kernel
 def solve(factor: np.ndarray, b: np.ndarray) -> None:
     "Multiply `b` by the inverse of the Hessian."
     _forward(factor, b)
@@ -52,8 +53,8 @@ def solve(factor: np.ndarray, b: np.ndarray) -> None:
         b[i] /= row[i]
         add(b[:i], -b[i], row)
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #d10afc58
-@kernel
+# %% ../../../nbs/engine/lasso/active_set.ipynb #57630bb8
+@vector_kernel
 def _hessian_row(problem: Problem, active: Active, m: int) -> None:
     "Write member `m`'s row of the Hessian in the place of its row of the factor."
     w, q, (scores, n) = problem.w, active.curve, active.curve.shape
@@ -68,7 +69,7 @@ def _hessian_row(problem: Problem, active: Active, m: int) -> None:
         row[a] = products[active.members[a]]
 
 
-@kernel
+@vector_kernel
 def _eliminate(factor: np.ndarray, m: int) -> bool:
     "Turn row `m` from the Hessian's into the factor's. False if the variable is all but a combination of the others."
     row = _row(factor, m)
@@ -78,7 +79,7 @@ def _eliminate(factor: np.ndarray, m: int) -> bool:
     return pivot > 1e-6 * diagonal
 
 
-@kernel
+@vector_kernel
 def enter(problem: Problem, active: Active, v: int, sign: float, force: bool) -> bool:
     "Make variable `v` active, if there is room. One that adds nothing new enters only by `force`."
     m = active.size[0]
@@ -90,8 +91,8 @@ def enter(problem: Problem, active: Active, v: int, sign: float, force: bool) ->
         active.sign[v], active.size[0] = sign, m + 1
     return active.size[0] > m
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #16b345c4
-@kernel
+# %% ../../../nbs/engine/lasso/active_set.ipynb #5ed9fdba
+@vector_kernel
 def leave(active: Active, a: int) -> None:
     "Make member `a` inactive."
     m = active.size[0] - 1
@@ -107,8 +108,8 @@ def leave(active: Active, a: int) -> None:
         new[i] = np.sqrt(carried * carried + old[i + 1] * old[i + 1])
         cos[i], sin[i], active.members[i] = carried / new[i], old[i + 1] / new[i], active.members[i + 1]
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #5a55ac25
-@kernel
+# %% ../../../nbs/engine/lasso/active_set.ipynb #809b332e
+@vector_kernel
 def _hessian(problem: Problem, active: Active) -> None:
     "Write the whole Hessian of a problem with one score in the place of the factor."
     m, n = active.size[0], len(problem.w)
@@ -129,7 +130,7 @@ def _hessian(problem: Problem, active: Active) -> None:
                 add(_row(active.factor, first + a), 1.0, block[a])
 
 
-@kernel
+@vector_kernel
 def refresh(problem: Problem, at: Point, active: Active) -> None:
     "Start again from the intercepts and the coefficients that are not zero, with the curvature `at` this point."
     (scores, n), m = at.curve.shape, np.int64(0)

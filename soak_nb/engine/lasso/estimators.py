@@ -5,18 +5,28 @@
 # %% auto #0
 __all__ = ['L1Regressor', 'L1Classifier']
 
-# %% ../../../nbs/engine/lasso/estimators.ipynb #6212624b
+# %% ../../../nbs/engine/lasso/estimators.ipynb #cbb54fb1
 from numbers import Real
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.dataset import as_dataset
+from ..learning.preparing import weighted_rows
 
-# %% ../../../nbs/engine/lasso/estimators.ipynb #da16d9c9
+# %% ../../../nbs/engine/lasso/estimators.ipynb #c86153c8
+class _Equations(NamedTuple):
+    "One for each score."
+
+    coef: np.ndarray  # scores by features
+    intercept: np.ndarray
+    labels: np.ndarray  # the class of each score; empty for regression
+
+
 class _L1(BaseEstimator):
     def __init__(
         self,
@@ -24,70 +34,71 @@ class _L1(BaseEstimator):
     ) -> None:
         self.penalty = penalty
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, classify: bool) -> tuple[np.ndarray, np.ndarray, Any]:
-        "The coefficients, intercept and class of each score."
-        from soak_nb.engine.lasso.path import fit_rows  # loads numba
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, classify: bool) -> _Equations:
+        from soak_nb.engine.lasso.path import at_penalty  # loads numba
+        from soak_nb.engine.lasso.standard import from_rows
 
         if not (isinstance(self.penalty, Real) and 0 < float(self.penalty) < np.inf):
             raise ValueError(f"penalty must be a positive number, such as 0.01, not {self.penalty!r}.")
-        X, y = validate_data(self, X, y, dtype=np.float64, order="C", force_writeable=True)
-        table = as_dataset(X, y, classify, sample_weight)
-        weight = np.ones(len(X)) if table.weight is None else table.weight
-        rows = np.flatnonzero(weight)
-        path = fit_rows(X, rows, table.y[rows], weight[rows], float(self.penalty))
-        coef = np.zeros((path.coef.shape[1], X.shape[1]))
+        x, target = validate_data(self, X, y, dtype=np.float64, order="C", force_writeable=True)
+        dataset = as_dataset(x, target, classify, sample_weight)
+        rows, weight = weighted_rows(dataset.whole())
+        path = at_penalty(from_rows(x, rows, dataset.y[rows], weight), float(self.penalty))
+        coef = np.zeros((path.coef.shape[1], x.shape[1]))
         coef[:, path.columns] = path.coef[0] / path.scale
-        return coef, path.intercept[0] - coef[:, path.columns] @ path.mean, path.seen
+        labels = np.zeros(0) if path.classes is None else np.unique(target)[path.classes]
+        return _Equations(coef, path.intercept[0] - coef[:, path.columns] @ path.mean, labels)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
 
-# %% ../../../nbs/engine/lasso/estimators.ipynb #b6c90104
+# %% ../../../nbs/engine/lasso/estimators.ipynb #1bfc00ea
 class L1Regressor(RegressorMixin, _L1):
     "Least squares with an L1 penalty: the lasso."
 
     def fit(
         self,
-        X: Any,  # numbers, as rows by features
-        y: Any,  # the target
-        sample_weight: Any = None,  # a weight of 2 counts a row twice
+        X: ArrayLike,  # numbers, as rows by features
+        y: ArrayLike,  # the target
+        sample_weight: ArrayLike | None = None,  # a weight of 2 counts a row twice
     ) -> Self:
         "Learn `coef_` and `intercept_`."
-        (self.coef_,), (self.intercept_,), _ = self._fit(X, y, sample_weight, classify=False)
+        found = self._fit(X, y, sample_weight, classify=False)
+        self.coef_, self.intercept_ = found.coef[0], found.intercept[0]
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         "The predicted target of each row."
         return self._scores(X)
 
-# %% ../../../nbs/engine/lasso/estimators.ipynb #e450e1d2
+# %% ../../../nbs/engine/lasso/estimators.ipynb #b52710a3
 class L1Classifier(ClassifierMixin, _L1):
     "Binary or multinomial logistic regression with an L1 penalty."
 
     def fit(
         self,
-        X: Any,  # numbers, as rows by features
-        y: Any,  # the class of each row
-        sample_weight: Any = None,  # a weight of 2 counts a row twice
+        X: ArrayLike,  # numbers, as rows by features
+        y: ArrayLike,  # the class of each row
+        sample_weight: ArrayLike | None = None,  # a weight of 2 counts a row twice
     ) -> Self:
         "Learn `classes_`, `coef_` and `intercept_`."
-        coef, intercept, seen = self._fit(X, y, sample_weight, classify=True)
-        first = int(len(seen) == 2)
-        self.classes_, self.coef_, self.intercept_ = np.unique(np.asarray(y))[seen], coef[first:], intercept[first:]
+        found = self._fit(X, y, sample_weight, classify=True)
+        first = int(len(found.labels) == 2)
+        self.classes_, self.coef_, self.intercept_ = found.labels, found.coef[first:], found.intercept[first:]
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         "The score of each class; with two classes, the log odds of the second."
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         "The probability of each of `classes_`."
         scores = self._scores(X)
         return softmax(np.insert(scores, 0, 0, axis=1) if len(self.classes_) == 2 else scores, axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         "The likeliest class of each row."
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]

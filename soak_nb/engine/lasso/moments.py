@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['summarise', 'standardise', 'Moments', 'measure', 'around', 'pool', 'stand_ins']
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #5d7373e3
+# %% ../../../nbs/engine/lasso/moments.ipynb #d4c3100a
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from .loss import kernel
+from ..data.compiled import vector_kernel
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #439f03a8
-@kernel
+# %% ../../../nbs/engine/lasso/moments.ipynb #54c72901
+@vector_kernel
 def summarise(matrix: np.ndarray, rows: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "The mean of each column's known values in `rows`, and its weighted sum of squares around that mean."
     p = matrix.shape[1]
@@ -38,7 +38,7 @@ def summarise(matrix: np.ndarray, rows: np.ndarray, w: np.ndarray) -> tuple[np.n
     return mean, squares
 
 
-@kernel
+@vector_kernel
 def standardise(
     matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray
 ) -> None:
@@ -50,7 +50,7 @@ def standardise(
             for i, row in enumerate(block):
                 z[i] = 0.0 if np.isnan(matrix[row, j]) else (matrix[row, j] - centre) * factor
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #b034485d
+# %% ../../../nbs/engine/lasso/moments.ipynb #35992a65
 class Moments(NamedTuple):
     "All that least squares needs to know about some rows."
 
@@ -62,6 +62,22 @@ class Moments(NamedTuple):
     def weight(self) -> float:
         "The total weight of the rows."
         return self.gram[-1, -1]
+
+    def take(self, columns: np.ndarray) -> "Moments":
+        "The moments of some of the columns."
+        kept = np.append(columns, np.arange(len(self.centre), len(self.gram)))
+        marker = self.marker[columns] - len(self.centre) + len(columns)
+        return Moments(self.centre[columns], _square(self.gram, kept), marker)
+
+
+@vector_kernel
+def _square(gram: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    "The rows and columns `kept`, without the copy of whole rows that NumPy would make."
+    out = np.empty((len(kept), len(kept)))
+    for a in range(len(kept)):
+        for b in range(len(kept)):
+            out[a, b] = gram[kept[a], kept[b]]
+    return out
 
 
 def measure(x: np.ndarray, w: np.ndarray, gaps: np.ndarray) -> Moments:
@@ -75,7 +91,7 @@ def measure(x: np.ndarray, w: np.ndarray, gaps: np.ndarray) -> Moments:
     return Moments(centre, z.T @ z, marker)
 
 
-@kernel
+@vector_kernel
 def _add_shifted(out: np.ndarray, piece: Moments, centre: np.ndarray) -> None:
     gram, marker, p, row = piece.gram, piece.marker, len(centre), np.empty(len(out))
     for a in range(len(out)):
