@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 QUARTO_ENV := $(if $(shell command -v quarto),,.quarto-env)
 WITH_QUARTO := PATH="$(BIN):$$PATH" $(if $(QUARTO_ENV),micromamba run -p "$(CURDIR)/$(QUARTO_ENV)")
 
-.PHONY: demo test test-oldest export docs readme benchmark
+.PHONY: demo test test-slow test-oldest export docs readme benchmark
 
 demo: .venv-demo/installed
 	.venv-demo/bin/soak-nb demo
@@ -14,6 +14,10 @@ test: .venv/installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist loadgroup
+
+# Sweeps that take minutes, such as every scikit-learn estimator through nested_cv.
+test-slow: .venv/installed
+	"$(BIN)/pytest" -n auto --maxprocesses 4 tests/slow
 
 # The package's tests against the lower bound of every requirement in settings.ini.
 test-oldest:

@@ -5,30 +5,32 @@
 # %% auto #0
 __all__ = ['candidates_of', 'Choice', 'choose', 'account', 'fit_learner', 'Tuned']
 
-# %% ../nbs/08_tuning.ipynb #29f1b013
+# %% ../nbs/08_tuning.ipynb #eb2db5f4
 from collections.abc import Callable
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils.validation import check_is_fitted
 
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
-from .engine.learning.fitting import Wrapper, weight_keyword
+from .engine.learning.estimators import Candidate, Estimator, Features, ParameterValues, Wrapper
 from .engine.learning.grid import Grid
 from .engine.learning.protocol import Curve, Learner, Search, Untuned, lined_up, storable
-from .engine.splitting.validation import check_validation, validation_splits
+from .engine.learning.training import check_fittable
+from .engine.splitting.validation import Validation, check_validation, validation_splits
 from .metrics import Metric, as_metric
 
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-# %% ../nbs/08_tuning.ipynb #0b8b8f44
-def candidates_of(grid: Any, n_candidates: int | None, seed: Any) -> list[dict[str, Any]]:
+# %% ../nbs/08_tuning.ipynb #08e8ac1e
+def candidates_of(grid: ParameterValues, n_candidates: int | None, seed: int) -> list[Candidate]:
     "Every combination in `grid`, or `n_candidates` random ones."
     if n_candidates is not None:
         return list(ParameterSampler(grid, whole_number(n_candidates, "n_candidates", 1), random_state=seed))
@@ -96,21 +98,21 @@ def fit_learner(learner: Learner, train: Part, curves: list[Curve] | None = None
     choice = choose(curves, learner.metric, learner.rule)
     return learner.refit(train, choice.winner), account(learner, curves, choice)
 
-# %% ../nbs/08_tuning.ipynb #27f44f1b
+# %% ../nbs/08_tuning.ipynb #1661f9f0
 class Tuned(Wrapper):
     "An estimator that chooses its hyper-parameters on validation and refits on train."
 
     def __init__(
         self,
-        estimator: Any,  # any scikit-learn estimator or pipeline
-        grid: Any,  # parameter names with their values from simple to complex, or a list of such dicts
+        estimator: Estimator,  # any scikit-learn estimator or pipeline
+        grid: ParameterValues,  # parameter names with their values from simple to complex, or a list of such dicts
         *,
         n_candidates: int | None = None,  # try this many at random; `grid` may then hold distributions
-        cv: Any = None,  # folds, a holdout share, "loo" or a splitter; by default 5 folds, or the other outer folds
+        cv: Validation = None,  # folds, a holdout share, "loo" or a splitter; by default 5 folds, or the other outer folds
         repeats: int = 1,  # of the folds or the holdout
         metric: Any = None,  # by default `error_rate` or `rmse`, or the main metric of the analysis around it
         rule: str = "best",  # or "one_se"
-        complexity: Callable[[dict], Any] | None = None,  # sorts candidates from simple to complex
+        complexity: Callable[[Candidate], Any] | None = None,  # sorts candidates from simple to complex
         seed: int = 0,  # for splits, random candidates and an unseeded estimator
     ) -> None:
         self.estimator, self.grid, self.n_candidates, self.cv, self.repeats = estimator, grid, n_candidates, cv, repeats
@@ -130,17 +132,17 @@ class Tuned(Wrapper):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,  # used in every fit and every score
-        groups: Any = None,  # rows that stay on one side of every split
-        strata: Any = None,  # labels kept in proportion; by default the classes
+        X: Features,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,  # used in every fit and every score
+        groups: ArrayLike | None = None,  # rows that stay on one side of every split
+        strata: ArrayLike | None = None,  # labels kept in proportion; by default the classes
     ) -> "Tuned":
         "Score the candidates, choose one, and fit it to all these rows."
         train = as_dataset(X, y, is_classifier(self.estimator), sample_weight, groups, strata).whole()
         search = self.as_search(train.dataset.classes)
-        for model in search.models if sample_weight is not None else []:
-            weight_keyword(model)
+        for model in search.models:
+            check_fittable(model, train.dataset)
         pairs = [map(train.take, pair) for pair in validation_splits(self.cv, train, self.repeats, self.seed)]
         held, own = zip(*(search.validate(subtrain, [validation, subtrain]) for subtrain, validation in pairs))
         if all(np.isnan(curve.values).all() for curve in held):

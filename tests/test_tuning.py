@@ -143,7 +143,7 @@ def test_an_estimators_own_early_stopping_is_made_group_safe():
     booster = GradientBoostingRegressor(n_iter_no_change=3, validation_fraction=0.3, random_state=0)
     kept = nested_cv(data, group="patient", learners=booster, keep=True).models.model
     assert booster.fit(data[["a", "b", "c"]], data.y).n_estimators_ > 50
-    assert np.median([model.estimator_.n_estimators_ for model in kept]) < 15
+    assert np.median([model.n_estimators_ for model in kept]) < 15
 
 
 def test_weights_reach_inner_scores():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Chosen', 'choose_model']
 
-# %% ../../nbs/topics/choosing.ipynb #4fc70324
+# %% ../../nbs/topics/choosing.ipynb #16d458d0
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +16,9 @@ from sklearn.base import is_classifier
 
 from ..engine.data.columns import as_list, coded, column, few, one_of
 from ..engine.data.dataset import Part, as_dataset
+from ..engine.learning.estimators import is_estimator
 from ..engine.learning.fitting import predict, seeded
-from ..engine.learning.group_safety import fitted, is_estimator
+from ..engine.learning.training import fitted
 from ..holdouts import at_random, set_sizes
 from ..metrics import Metric, as_metric
 from ..stopping import EarlyStopped

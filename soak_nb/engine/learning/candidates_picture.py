@@ -5,18 +5,22 @@
 # %% auto #0
 __all__ = ['plot_candidates']
 
-# %% ../../../nbs/engine/learning/candidates_picture.ipynb #ccbce0c3
-from typing import Any
-
+# %% ../../../nbs/engine/learning/candidates_picture.ipynb #88e6eb93
 import pandas as pd
 import plotnine as p9
 
 from ..drawing import COLOURS, look, plain
+from .estimators import Candidate
 
-# %% ../../../nbs/engine/learning/candidates_picture.ipynb #7abc0f3b
-def _label(params: dict[str, Any]) -> str:
+# %% ../../../nbs/engine/learning/candidates_picture.ipynb #e7848d39
+_LOG_SPAN = 20  # beyond this ratio, a linear axis crowds the small values together
+_LABEL_LENGTH = 70  # characters that leave room for the points
+_MOST_ROWS = 110  # the figure grows no taller than this many rows need
+
+
+def _label(params: Candidate) -> str:
     shown = {k.rpartition("__")[2]: f"{v:.3g}" if isinstance(v, float) else v for k, v in params.items()}
-    return plain(", ".join(f"{k}={v}" for k, v in shown.items()), 70)
+    return plain(", ".join(f"{k}={v}" for k, v in shown.items()), _LABEL_LENGTH)
 
 
 def plot_candidates(results: pd.DataFrame, metric: str) -> p9.ggplot:
@@ -42,10 +46,12 @@ def plot_candidates(results: pd.DataFrame, metric: str) -> p9.ggplot:
         + p9.geom_point(p9.aes("x", "validation"), wide[wide.chosen], inherit_aes=False, size=5, fill="none")
         + p9.scale_colour_manual(COLOURS)
         + p9.labs(
-            x=plain(params.columns[0], 70) if numeric else "", y=plain(metric), caption="The ring marks the choice."
+            x=plain(params.columns[0], _LABEL_LENGTH) if numeric else "",
+            y=plain(metric),
+            caption="The ring marks the choice.",
         )
     )
     if not numeric:
-        return figure + p9.coord_flip() + look(7, 1.2 + 0.2 * min(len(wide), 110))
-    scale = p9.scale_x_log10() if 0 < 20 * wide.x.min() < wide.x.max() else p9.scale_x_continuous()
+        return figure + p9.coord_flip() + look(7, 1.2 + 0.2 * min(len(wide), _MOST_ROWS))
+    scale = p9.scale_x_log10() if 0 < _LOG_SPAN * wide.x.min() < wide.x.max() else p9.scale_x_continuous()
     return figure + p9.geom_line() + scale + look(6, 2.8)
