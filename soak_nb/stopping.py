@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['VALIDATION_SHARE', 'best_round', 'EarlyStopped']
 
-# %% ../nbs/07_stopping.ipynb #c7ae5a92
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+# %% ../nbs/07_stopping.ipynb #b092f3ba
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,20 @@ from sklearn.utils.validation import check_is_fitted
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
 from .engine.learning.estimators import Estimator, Features, Wrapper, last_step
-from .engine.learning.fitting import seeded
+from .engine.learning.fitting import positive_last, seeded
 from .engine.learning.group_safety import check_group_safe
 from .engine.learning.own_loss import own_loss
 from .engine.learning.rounds import Rounds, check_stoppable, own_limits, rounds_of, stopping_split
 from .engine.learning.routing import check_weights
 from .engine.splitting.validation import Validation, check_validation
-from .metrics import Metric, Outcomes, as_metric
+from .metrics import Metric, MetricLike, Outcomes, as_metric
 
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-# %% ../nbs/07_stopping.ipynb #a3660bb8
+# %% ../nbs/07_stopping.ipynb #229cfb9d
 def best_round(losses: Iterable[float], patience: int) -> int:
-    "The round with the least loss, from 1, reading no further than `patience` past it; 0 if none has a loss."
+    "The round of least loss, from 1, reading at most `patience` past it; 0 if there is none."
     best, least = 0, np.inf
     for now, loss in enumerate(losses, 1):
         if loss < least:
@@ -40,7 +40,7 @@ def best_round(losses: Iterable[float], patience: int) -> int:
             break
     return best
 
-# %% ../nbs/07_stopping.ipynb #fedec0ff
+# %% ../nbs/07_stopping.ipynb #a8742705
 VALIDATION_SHARE = 0.2  # as in a holdout
 
 
@@ -90,12 +90,13 @@ class EarlyStopped(Wrapper):
         *,
         max_rounds: int | None = None,  # by default the estimator's own limit, or else 100
         patience: int | None = None,  # by default the estimator's own, or else 10
-        metric: Any = None,  # by default a boosting model's own loss, or `rmse`, `log_loss` or `error_rate`
+        metric: MetricLike | None = None,  # by default the model's own loss, `rmse`, `log_loss` or `error_rate`
+        positive: Hashable = None,  # the positive class, for a metric that depends on it
         ending: str = "refit",  # or "keep" or "match_loss"
         seed: int = 0,  # for the split and an unseeded estimator
     ) -> None:
         self.estimator, self.validation, self.max_rounds, self.patience = estimator, validation, max_rounds, patience
-        self.metric, self.ending, self.seed = metric, ending, seed
+        self.metric, self.positive, self.ending, self.seed = metric, positive, ending, seed
 
     def checked_limits(self) -> tuple[int, int]:
         "The most rounds and the patience, once the settings are known to be usable."
@@ -117,14 +118,13 @@ class EarlyStopped(Wrapper):
         "Find the best round, and make the final model from these rows."
         most, patience = self.checked_limits()
         estimator = seeded(self.estimator, whole_number(self.seed, "seed"))
-        train = as_dataset(X, y, is_classifier(estimator), sample_weight, groups, strata).whole()
+        dataset = as_dataset(X, y, is_classifier(estimator), sample_weight, groups, strata)
+        metric = as_metric(own_loss(last_step(estimator)) if self.metric is None else self.metric, dataset.classes)
+        train = positive_last(dataset, y, [metric], self.positive).whole()
         if sample_weight is not None:
             check_weights(estimator)
         if groups is not None:
             check_group_safe(estimator, len(train))
-        metric = as_metric(
-            own_loss(last_step(estimator)) if self.metric is None else self.metric, train.dataset.classes
-        )
         self.metric_ = metric.name
         if (split := stopping_split(self.validation, train, self.seed)) is None:
             self.curves_, self.best_round_, self.best_score_ = _curves([], []), most, np.nan

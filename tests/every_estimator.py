@@ -94,8 +94,9 @@ def weighted_by_hand(model, X, y, weight):
     inner = [x for x in params.values() if isinstance(x, BaseEstimator)]
     for each in inner:
         each.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-    if inner and isinstance(params.get("scoring"), str):
-        model.set_params(scoring=get_scorer(params["scoring"]).set_score_request(sample_weight=True))
+    if inner and "scoring" in params:
+        scoring = params["scoring"] or ("accuracy" if is_classifier(model) else "r2")
+        model.set_params(scoring=get_scorer(scoring).set_score_request(sample_weight=True))
     return model.fit(X, y, sample_weight=weight)
 
 
@@ -124,7 +125,9 @@ def check(model, weighted, grouped, monkeypatch):
     for fold, rows in result.predictions.query("learner == 'm'").groupby("fold", observed=True):
         train, alone = data[data.k != fold], clone(model)
         X, y = train[FEATURES], train.y.to_numpy()
-        with config_context(enable_metadata_routing=weighted and len(alone.get_params()) > len(alone.get_params(False))):
+        with config_context(
+            enable_metadata_routing=weighted and len(alone.get_params()) > len(alone.get_params(False))
+        ):
             alone = weighted_by_hand(alone, X, y, train.w.to_numpy()) if weighted else alone.fit(X, y)
         expected = np.ravel(alone.predict(data.loc[rows.row, FEATURES]))
         np.testing.assert_allclose(rows.predicted.astype(float), expected, rtol=1e-6)

@@ -12,7 +12,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import recall_score, root_mean_squared_error
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -21,6 +21,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from soak_nb.stopping import EarlyStopped
 from soak_nb.topics.choosing import choose_model
+from soak_nb.topics.sealing import seal
+from soak_nb.tuning import Tuned
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(100, 3))
@@ -171,5 +173,41 @@ def test_each_way_uses_its_parts(way, plain_on, chooses, tests):
 def test_choosing_among_classifiers():
     data, models = DATA.assign(y=np.where(X[:, 0] > 0, "up", "down")), {"ada": EarlyStopped(AdaBoostClassifier())}
     assert choose_model(data, models, target="y", metric="accuracy", way="shortlist").test_score >= 0.9
-    with pytest.raises(ValueError, match="Only some"):
+    with pytest.raises(ValueError, match="An analysis has one task"):
         choose_model(data, {**models, "ridge": Ridge()}, target="y")
+
+
+def test_choose_model_takes_built_in_names():
+    chosen = choose_model(DATA, ["featureless", "linear", Ridge()], target="y", features="x", way="shared")
+    subtrain, validation = (DATA[(chosen.parts == letter).to_numpy()] for letter in "AB")
+    assert chosen.scores["featureless"] == pytest.approx(np.sqrt(np.mean((validation.y - subtrain.y.mean()) ** 2)))
+    assert chosen.scores["linear"] == pytest.approx(
+        root_mean_squared_error(validation.y, chosen.models["linear"].predict(validation[["x"]]))
+    )
+
+
+def test_a_metric_that_depends_on_the_positive_class_asks_for_it():
+    labels, model = np.where(y > 0.5, "case", "control"), SGDClassifier(random_state=0)
+    data = pd.DataFrame({"x": X[:, 0], "y": labels})
+    features, known = data[["x"]], clone(model).fit(data[["x"]].iloc[A], labels[A])
+
+    def recall(fitted, rows):
+        return pytest.approx(recall_score(labels[rows], fitted.predict(features.iloc[rows]), pos_label="case"))
+
+    stopped = EarlyStopped(model, [(A, B)], metric=recall_score, ending="keep")
+    tuned = Tuned(model, {"alpha": [1e-4]}, cv=[(A, B)], metric=recall_score)
+    for call in [
+        lambda: stopped.fit(features, labels),
+        lambda: tuned.fit(features, labels),
+        lambda: choose_model(data, [model], target="y", metric=recall_score),
+        lambda: choose_model(data, [stopped], target="y"),
+        lambda: seal(data, target="y", metrics=recall_score).score(known),
+    ]:
+        with pytest.raises(ValueError, match="which class is positive"):
+            call()
+    chosen = choose_model(data, [stopped], target="y", metric=recall_score, positive="case")
+    assert chosen.test_score == recall(chosen.model, np.flatnonzero(chosen.parts == "D"))
+    assert chosen.model.best_score_ == recall(chosen.model, np.flatnonzero(chosen.parts == "B"))
+    assert stopped.set_params(positive="case").fit(features, labels).best_score_ == recall(stopped, B)
+    assert tuned.set_params(positive="case").fit(features, labels).best_score_ == recall(known, B)
+    assert seal(data.iloc[B], target="y", metrics=recall_score, positive="case").score(known) == recall(known, B)

@@ -26,7 +26,7 @@ from sklearn.ensemble import (
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LassoCV, LogisticRegression, Ridge, RidgeCV, SGDClassifier, SGDRegressor
-from sklearn.metrics import mean_pinball_loss, pairwise_distances
+from sklearn.metrics import get_scorer, mean_pinball_loss, pairwise_distances
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV, ShuffleSplit, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -55,6 +55,12 @@ def asks(model, answer=True):
     return model.set_fit_request(sample_weight=answer).set_score_request(sample_weight=True)
 
 
+def accuracy():
+    """The default scoring, which a user who routes by hand must spell out."""
+    routing = sklearn.get_config()["enable_metadata_routing"]
+    return get_scorer("accuracy").set_score_request(sample_weight=True) if routing else None
+
+
 def scaler(answer):
     return StandardScaler().set_fit_request(sample_weight=answer)
 
@@ -69,7 +75,7 @@ def test_a_sample_of_all_estimators(name, weighted, grouped, monkeypatch):
 ROUTED = {
     "calibrated": lambda s, m: CalibratedClassifierCV(make_pipeline(s, m), cv=2),
     "one against the rest": lambda s, m: OneVsRestClassifier(m),
-    "elimination": lambda s, m: RFECV(m, cv=2),
+    "elimination": lambda s, m: RFECV(m, cv=2, scoring=accuracy()),
     "a search as the last step": lambda s, m: make_pipeline(s, GridSearchCV(m, {"C": [0.1, 1]}, cv=2)),
 }
 
@@ -236,8 +242,8 @@ def test_a_pipeline_is_described_by_its_steps():
         "then FunctionTransformer(func=a function, kw_args={'rule': Rule}), then Ridge(alpha=2)), "
         "param_distributions={'ridge__alpha': loguniform(0.1, 10)})"
     )
-    methods = soak(sites(), learners=make_pipeline(FunctionTransformer(lambda X: X), Ridge()), folds=2).methods()
-    assert "FunctionTransformer(func=a function), then Ridge()" in methods
+    methods = soak(sites(), learners=make_pipeline(FunctionTransformer(lambda X: X), Ridge()), folds=2).summary()
+    assert "FunctionTransformer(func=a function), then Ridge()" in " ".join(methods.split())
 
 
 def test_decision_values_follow_the_class_list():
@@ -270,7 +276,7 @@ def test_a_precomputed_matrix_is_cut_along_both_axes(model, matrix, grid):
     learners = {"plain": model, "search": search, "tuned": tuned}
     result = nested_cv(pd.DataFrame(matrix).rename(columns=str).assign(y=y), folds=cv, learners=learners)
     for name, alone in (learners | {"tuned": search}).items():
-        found = result.predictions.query("learner == @name").sort_values("row").predicted
+        found = result.predictions[result.predictions.learner == name].sort_values("row").predicted
         np.testing.assert_array_equal(found.astype(int), cross_val_predict(alone, matrix, y, cv=cv))
     assert type(result.refit("search")) is type(model)
 

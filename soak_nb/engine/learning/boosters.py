@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['BOOSTERS', 'Examples', 'Booster', 'LightGBM', 'XGBoost', 'CatBoost', 'booster_of', 'predict_arguments', 'Recoded']
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #ca4b47da
+# %% ../../../nbs/engine/learning/boosters.ipynb #e216d578
+import warnings
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from types import SimpleNamespace
@@ -18,9 +19,9 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
-from .estimators import Estimator, Features, StandIn, fit_takes, inner_has, last_step
+from .estimators import Estimator, Features, StandIn, inner_has, last_step
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #74b9bf3c
+# %% ../../../nbs/engine/learning/boosters.ipynb #b81f26b8
 class Examples(NamedTuple):
     "Rows as a model is given them."
 
@@ -64,6 +65,10 @@ class Booster:
         "Whether the model is set to stop early, and so needs validation rows."
         return (self.value(model, self.patience) or 0) > 0
 
+    def copy(self, model: Estimator) -> Estimator:
+        "A copy of the unfitted model, to fit."
+        return deepcopy(model)
+
     def without_stopping(self, model: Estimator) -> Estimator:
         "The model, or a copy, with its own early stopping switched off."
         return model.set_params(**dict.fromkeys(self.given(model, self.patience), None))
@@ -84,7 +89,7 @@ class Booster:
         "Set the model to `report` its predictions for each validation set after each round; keywords likewise."
         raise NotImplementedError
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #73f5b907
+# %% ../../../nbs/engine/learning/boosters.ipynb #58cedc1a
 _MORE_ROUNDS = ("num_iterations", "num_iteration", "n_iter", "max_iter", "num_tree", "num_trees")
 
 
@@ -99,8 +104,8 @@ class LightGBM(Booster):
 
     def validation_arguments(self, model: Estimator, sets: list[Examples]) -> dict[str, Any]:
         X, y, weights = zip(*sets)
-        rows = {"eval_X": X, "eval_y": y} if fit_takes(model, "eval_X") else {"eval_set": list(zip(X, y))}
-        return {**rows, "eval_sample_weight": list(weights)}
+        # LightGBM 4.7 would have `eval_X` and `eval_y`, but does not encode the class labels in the latter.
+        return {"eval_set": list(zip(X, y)), "eval_sample_weight": list(weights)}
 
     def report_arguments(self, model: Estimator, report: Callable[[np.ndarray], None]) -> dict[str, Any]:
         def watch(observed: np.ndarray, predicted: np.ndarray) -> tuple[str, float, bool]:
@@ -156,8 +161,12 @@ class CatBoost(Booster):
     def stops(self, model: Estimator) -> bool:
         return any(self.given(model, self._stopping).values())
 
+    def copy(self, model: Estimator, without: tuple[str, ...] = ("eval_fraction",)) -> Estimator:
+        # With `eval_fraction` it would draw validation rows of its own, and a setting cannot be unset.
+        return type(model)(**{name: value for name, value in model.get_params().items() if name not in without})
+
     def without_stopping(self, model: Estimator) -> Estimator:
-        return type(model)(**{name: value for name, value in model.get_params().items() if name not in self._stopping})
+        return self.copy(model, self._stopping)
 
     def prepare(self, model: Estimator, categories: list[Hashable]) -> None:
         self.fill(model, ("verbose", "silent", "logging_level", "verbose_eval"), False)
@@ -169,8 +178,6 @@ class CatBoost(Booster):
         from catboost import Pool
 
         kinds = self.given(model, ("cat_features", "text_features", "embedding_features", "thread_count"))
-        if self.given(model, ("eval_fraction",)):
-            model.set_params(eval_fraction=None)
         return {"eval_set": [Pool(rows.X, rows.y, weight=rows.weight, **kinds) for rows in sets]}
 
     def rounds_arguments(self, model: Estimator, rounds: int) -> dict[str, Any]:
@@ -190,7 +197,7 @@ def predict_arguments(model: Estimator) -> dict[str, int]:
     "Keywords that hold a prediction to the thread limit. Only CatBoost forgets the limit that it was fitted with."
     return {"thread_count": 1} if isinstance(booster_of(last_step(model)), CatBoost) and _one_thread() else {}
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #9f5aad96
+# %% ../../../nbs/engine/learning/boosters.ipynb #5b8477fe
 def _category_columns(X: Features) -> list[Hashable]:
     return list(X.select_dtypes(["category", "object", "string"])) if isinstance(X, pd.DataFrame) else []
 
@@ -230,8 +237,9 @@ class Recoded(StandIn):
         **arguments: Any,  # for the booster's `fit`
     ) -> "Recoded":
         "Fit a copy of the booster, which watches any `validations`."
-        booster, model, train = booster_of(self.estimator), deepcopy(self.estimator), Examples(X, y, sample_weight)
+        booster = booster_of(self.estimator)
         assert booster is not None
+        model, train = booster.copy(self.estimator), Examples(X, y, sample_weight)
         self._learn_codes(train)
         train = self._coded(train)
         booster.prepare(model, _category_columns(X))
@@ -241,7 +249,9 @@ class Recoded(StandIn):
             arguments |= booster.validation_arguments(model, [self._coded(rows) for rows in validations])
         if sample_weight is not None:
             arguments["sample_weight"] = sample_weight
-        model.fit(train.X, train.y, **arguments)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*eval_set.*deprecated")
+            model.fit(train.X, train.y, **arguments)
         self.estimator_ = model
         return self
 

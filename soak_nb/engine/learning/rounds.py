@@ -128,7 +128,7 @@ class _Passes(Rounds):
         *_, model = self._passes(rounds)
         return model
 
-# %% ../../../nbs/engine/learning/rounds.ipynb #2ad515ce
+# %% ../../../nbs/engine/learning/rounds.ipynb #3efe1b52
 _FIRST_SIZE = 16  # enough to hold the best round and the default patience, if the model stops at once
 
 
@@ -139,7 +139,7 @@ def _from_probabilities(part: Part, proba: np.ndarray, seen: np.ndarray) -> Outc
 
 class _Stages(Rounds):
     def _grow(self, model: Estimator, rounds: int) -> Estimator:
-        fit_weighted(model.set_params(**{_rounds_parameter(model): rounds}), self.X, self.y, self.weight)
+        fit_weighted(model.set_params(**{str(_rounds_parameter(model)): rounds}), self.X, self.y, self.weight)
         return model
 
     def _stages(self, model: Estimator, part: Part, X: Features, **options: object) -> Iterator[Outcomes]:

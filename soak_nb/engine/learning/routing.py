@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['request_of', 'has_said', 'check_weights', 'weight_arguments', 'fit_weighted']
 
-# %% ../../../nbs/engine/learning/routing.ipynb #6dfffd8f
+# %% ../../../nbs/engine/learning/routing.ipynb #d179847c
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -32,7 +33,7 @@ from soak_nb.engine.learning.estimators import (
     variants,
 )
 
-# %% ../../../nbs/engine/learning/routing.ipynb #79359665
+# %% ../../../nbs/engine/learning/routing.ipynb #61c73b1a
 _USE_WEIGHTS_THEMSELVES = (AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor)
 
 
@@ -44,7 +45,8 @@ def _is_router(estimator: Estimator) -> bool:
 def request_of(part: object, method: str = "fit") -> bool | str | None:
     "What an estimator or scorer has said about weights for this method: yes, no, another name, or nothing."
     try:
-        routing = get_routing_for_object(part)
+        with config_context(enable_metadata_routing=True):  # some routers can describe themselves only then
+            routing = get_routing_for_object(part)
     except NotImplementedError:  # it is or holds an estimator that takes no part in routing
         return None
     if isinstance(routing, MetadataRouter):
@@ -83,11 +85,13 @@ def check_weights(estimator: Estimator) -> None:
     for model in inside if passes_on else []:
         check_weights(model)
 
-# %% ../../../nbs/engine/learning/routing.ipynb #65539333
+# %% ../../../nbs/engine/learning/routing.ipynb #e4a1ed56
 def _answer(part: Any, method: str, wanted: bool) -> None:
-    can_ask = hasattr(part, f"set_{method}_request")
-    takes = not is_estimator(part) or (can_ask and "sample_weight" in signature(getattr(part, method)).parameters)
-    if can_ask and takes and request_of(part, method) is None:
+    if is_estimator(part) and not (
+        hasattr(part, method) and "sample_weight" in signature(getattr(part, method)).parameters
+    ):
+        return
+    if hasattr(part, f"set_{method}_request") and request_of(part, method) is None:
         getattr(part, f"set_{method}_request")(sample_weight=wanted)
 
 
@@ -104,9 +108,15 @@ def _answered_scoring(scoring: Any, wanted: bool) -> Any:
 def _answered(estimator: Estimator, wanted: bool) -> Estimator:
     if isinstance(estimator, FrozenEstimator):
         return estimator
-    if isinstance(estimator, _USE_WEIGHTS_THEMSELVES) or not hasattr(estimator, "get_metadata_routing"):
-        return Escorted(estimator) if hasattr(estimator, "predict") else estimator
-    if _is_router(estimator):
+    routes_to_defaults = _is_router(estimator) and not children(estimator)
+    if (
+        routes_to_defaults
+        or isinstance(estimator, _USE_WEIGHTS_THEMSELVES)
+        or not hasattr(estimator, "get_metadata_routing")
+    ):
+        if hasattr(estimator, "predict"):
+            return Escorted(estimator)
+    elif _is_router(estimator):
         last = estimator.steps[-1][0] if isinstance(estimator, Pipeline) else None
         for name, child in children(estimator).items():
             is_model = hasattr(child, "predict") and last in (None, name)
@@ -115,16 +125,19 @@ def _answered(estimator: Estimator, wanted: bool) -> Estimator:
         params = parameters(estimator, deep=False)
         for option in filter(is_estimator, parts([params.get("param_grid"), params.get("param_distributions")])):
             _answered(option, wanted and hasattr(option, "predict"))
-        if params.get("scoring") is not None:
-            estimator.set_params(scoring=_answered_scoring(params["scoring"], wanted))
+        scoring = params.get("scoring")
+        if scoring is None and isinstance(estimator, RFECV):  # whose default scorer cannot be reached to answer for
+            scoring = "accuracy" if is_classifier(estimator) else "r2"
+        if scoring is not None:
+            estimator.set_params(scoring=_answered_scoring(scoring, wanted))
     for method in ("fit", "score"):
         _answer(estimator, method, wanted)
     return estimator
 
 
-def weight_arguments(model: Estimator, weight: np.ndarray | None, method: str = "fit") -> dict[str, np.ndarray]:
+def weight_arguments(model: Estimator, weight: np.ndarray | None) -> dict[str, Any]:
     "The keyword for the weights of a model that stands alone, unless it has declined them."
-    return {} if weight is None or request_of(model, method) is False else {"sample_weight": weight}
+    return {} if weight is None or request_of(model) is False else {"sample_weight": weight}
 
 
 def fit_weighted(model: Estimator, X: Features, y: np.ndarray, weight: np.ndarray | None, **arguments: Any) -> None:
