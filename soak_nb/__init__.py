@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/engine/package.ipynb #1226af70
+# %% ../nbs/engine/package.ipynb #f4de8718
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from soak_nb.comparisons import compare_learners as compare_learners
     from soak_nb.engine.figures.effects import plot_effects as plot_effects
     from soak_nb.engine.files.reader import read_table as read_table
+    from soak_nb.engine.inference.crossover_table import crossover_test as crossover_test
     from soak_nb.engine.lasso.estimators import L1Classifier as L1Classifier
     from soak_nb.engine.lasso.estimators import L1Regressor as L1Regressor
     from soak_nb.folds import BalancedKFold as BalancedKFold
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from soak_nb.tuning import Tuned as Tuned
     from soak_nb.verdicts import answers as answers
 
-# %% ../nbs/engine/package.ipynb #ff3e0225
+# %% ../nbs/engine/package.ipynb #81eb7f9a
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -66,6 +67,7 @@ _HOMES = {
     "stopping": ["EarlyStopped"],
     "terminology": ["lookup", "SOURCES", "plot_sets", "plot_nested"],
     "tuning": ["Tuned"],
+    "engine.inference.crossover_table": ["crossover_test"],
     "verdicts": ["answers"],
 }
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['soak', 'nested_cv', 'load']
 
-# %% ../nbs/16_analysis.ipynb #cbc1f73f
+# %% ../nbs/16_analysis.ipynb #18fc1f38
 from collections.abc import Callable, Hashable, Iterable
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,7 @@ from .engine.running.records import scores_of
 from .engine.running.scheduler import run_study
 from .engine.running.study import Labels, RunOptions, Settings, Study
 from .engine.store.reading import read_run
-from .metrics import METRICS, Metric, Outcomes, Undefined
+from .metrics import Metric, Outcomes, Undefined, as_built_in
 from .result import Result
 from .splits import SPLIT, TRAIN_ON
 from .topics.nested_result import NestedResult
@@ -25,7 +25,7 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #f5071900
+# %% ../nbs/16_analysis.ipynb #27b5a076
 def soak(
     data: pd.DataFrame,
     *,
@@ -38,7 +38,7 @@ def soak(
     task: str | None = None,  # "classification" or "regression"; by default from the estimators, else the target
     positive: Hashable = None,  # the positive one of two classes; by default the last in order
     learners: Any = "linear",  # built-in names or estimators, in a list or named in a dict
-    metrics: Any = None,  # names or functions, the main one first; by default `error_rate` or `rmse`
+    metrics: Any = None,  # names or functions, the main one first; by default `rmse`, `error_rate`, or `auc` for a rare class
     folds: int | str = 10,  # a number, or the name of a column of fold labels
     test_subsets: Labels = None,  # the subsets to predict; by default all
     train_on: str | Iterable[str] = TRAIN_ON,  # which train sets to fit
@@ -133,7 +133,7 @@ def nested_cv(
     result.study = study
     return result
 
-# %% ../nbs/16_analysis.ipynb #8fc41601
+# %% ../nbs/16_analysis.ipynb #c7a4d95e
 def _not_stored(outcomes: Outcomes) -> float:
     raise Undefined("the function of this metric is not stored")
 
@@ -144,7 +144,10 @@ def load(
     "A stored result. Its `complete` says whether the run finished."
     run, stored = read_run(Path(folder).expanduser())
     described = run.about.metrics
-    metrics = [Metric(m.name, _not_stored, m.higher_is_better) if m.own else METRICS[m.name] for m in described]
+    metrics = [
+        Metric(m.name, _not_stored, m.higher_is_better) if m.own else as_built_in(m.built_in or m.name, m.name)
+        for m in described
+    ]
     scores = scores_of(run, metrics, run.splits)
     if stored is not None and (own := scores["metric"].isin([m.name for m in described if m.own])).any():
         found = scores.loc[own, ["learner", *SPLIT, "metric"]].merge(stored, how="left").set_axis(scores.index[own])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../nbs/15_result.ipynb #87e77625
+# %% ../nbs/15_result.ipynb #a5a66884
 from functools import cached_property
 from itertools import islice
 from os import PathLike
@@ -16,6 +16,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from .comparisons import COLUMNS, compare, compare_learners
+from .engine.inference.crossover_table import CROSSOVER_COLUMNS, crossover_test
 from .engine.report.caveats import caveats
 from .engine.report.methods import methods, overview
 from .engine.report.page import is_report, mean_scores, render
@@ -24,13 +25,13 @@ from .engine.report.wording import Sections, Summary, as_html, direction
 from .engine.running import records
 from .engine.running.records import Run
 from .engine.store.writing import write_whole
-from .metrics import Metric, as_metric
+from .metrics import Metric, as_metric, check_metrics_suit, check_positive
 from .verdicts import answers_from
 
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-# %% ../nbs/15_result.ipynb #b1a7941c
+# %% ../nbs/15_result.ipynb #a6c078a3
 class ResultTables:
     "The tidy tables of an analysis."
 
@@ -60,7 +61,12 @@ class ResultTables:
 
     def _metric(self, metric: Any) -> Metric:
         known = (m for m in self.metrics if metric is None or metric == m.name)
-        return next(known, None) or as_metric(metric, self.classes)
+        if found := next(known, None):
+            return found
+        found = as_metric(metric, self.classes)
+        check_metrics_suit([found], self.run.rows["observed"].to_numpy(), self.classes)
+        check_positive([found], self.classes, self.about.positive_known)
+        return found
 
     def score(
         self,
@@ -72,8 +78,8 @@ class ResultTables:
             return self.scores[self.scores["metric"] == found.name].reset_index(drop=True)
         return records.scores_of(self.run, [found], self.run.splits)
 
-# %% ../nbs/15_result.ipynb #0aee79d5
-_NO_PAIRS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS]
+# %% ../nbs/15_result.ipynb #6b791a48
+_NO_PAIRS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "note", "differs"]
 
 
 class Comparisons(ResultTables):
@@ -87,8 +93,32 @@ class Comparisons(ResultTables):
         options |= {"metric": found, "margin": self._margin(found, margin)}
         if (key := (test, found, rows, repr(sorted(options.items())))) not in self._kept:
             scores = self.score(found)
+            if test is compare:
+                options["crossover"] = self._crossover(found, options["alpha"])
             self._kept[key] = test(scores.query(rows) if rows else scores, self.predictions, **options)
         return self._kept[key].copy()
+
+    def _crossover(self, metric: Metric, alpha: float) -> pd.DataFrame:
+        "`crossover`, or an empty table where its predictions are lacking."
+        if self.crossover_predictions is None:
+            return pd.DataFrame(columns=CROSSOVER_COLUMNS)
+        if (key := (crossover_test, metric, alpha)) not in self._kept:
+            self._kept[key] = crossover_test(self.predictions, self.crossover_predictions, metric=metric, alpha=alpha)
+        return self._kept[key].copy()
+
+    def crossover(
+        self,
+        metric: Any = None,  # as for `compare`
+        *,
+        alpha: float = 0.05,  # the accepted chance of blaming any subset falsely, for one learner
+    ) -> pd.DataFrame:
+        "Whether each subset differs from the rest."
+        if self.crossover_predictions is None:
+            raise ValueError(
+                "The crossover test needs the same and other models' predictions for the other subsets, and this "
+                "result has none. Run soak with both in train_on."
+            )
+        return self._crossover(self._metric(metric), alpha)
 
     def compare(
         self,

@@ -11,6 +11,7 @@ from soak_nb import soak, soak_splits
 from soak_nb.engine.data.columns import Coded
 from soak_nb.engine.splitting import pools as pools_module
 from soak_nb.engine.splitting.cells import make_cells
+from soak_nb.nested import inner_splits
 from soak_nb.splits import TRAIN_SETS, splits_of
 
 
@@ -196,7 +197,7 @@ def test_many_folds_are_merged_into_ten_inner_folds(folds, most_fits):
     splits = splits_of(make_cells(sized(100), None, folds=folds), "same", False, 1, 0, 0)
     pools, fits = splits.source, set()
     for train, _ in splits.sets:
-        inner, rows = pools.inner(train), list(pools.rows(train))
+        inner, rows = inner_splits(train, pools.counts(train.pool)), list(pools.rows(train))
         assert len(inner) in ({9, 10} if folds == 12 else {min(folds - 1, 10)})  # a test fold may be a whole inner fold
         assert sorted(row for _, validation in inner for row in pools.rows(validation)) == rows
         assert all(sorted([*pools.rows(subtrain), *pools.rows(validation)]) == rows for subtrain, validation in inner)

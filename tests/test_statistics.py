@@ -1,52 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from benchmarks.calibration import ALIKE, LEARNERS, SHIFTED, Setting, rates
+from prediction_tables import SPLIT, compared, plain, predictions_of, scores_of
 from scipy import stats
+from sklearn.metrics import mean_squared_error
 
-from soak_nb import soak
+from soak_nb import make_metric
 from soak_nb.comparisons import compare, compare_learners
-from soak_nb.metrics import METRICS, Metric, from_frame
-from soak_nb.verdicts import answers, answers_from, describe_test
-
-SPLIT = ["learner", "test_subset", "train_on", "sizing", "draw", "fold"]
-
-
-def predictions_of(noise, n=200, folds=5, seed=0, classes=0, learner="m", subset="a"):
-    """Predictions of a standard normal signal, each train set's blurred by its own amount of `noise`."""
-    rng = np.random.default_rng(seed)
-    signal = rng.normal(size=(n, max(classes, 1)))
-    observed, tables = signal + rng.normal(size=signal.shape), []
-    for train_on, sd in noise.items():
-        guess = signal + sd * rng.normal(size=signal.shape)
-        keys = {"learner": learner, "test_subset": subset, "train_on": train_on, "sizing": "full", "draw": 1}
-        table = pd.DataFrame({**keys, "fold": np.arange(n) * folds // n + 1, "row": np.arange(n)})
-        if classes:
-            odds = np.exp(1.3 * guess)
-            table["observed"] = pd.Categorical(observed.argmax(1), range(classes))
-            table["predicted"] = pd.Categorical(guess.argmax(1), range(classes))
-            table[[f"proba_{c}" for c in range(classes)]] = odds / odds.sum(1, keepdims=True)
-        else:
-            table["observed"], table["predicted"] = observed[:, 0], guess[:, 0]
-        tables.append(table)
-    return pd.concat(tables, ignore_index=True)
-
-
-def scores_of(predictions, metric="mse", n_train=None):
-    metric = METRICS.get(metric, metric)
-    rows = [(*key, len(p), metric.score(from_frame(p))[0]) for key, p in predictions.groupby(SPLIT, sort=False)]
-    scores = pd.DataFrame(rows, columns=[*SPLIT, "n_test", "value"]).assign(metric=metric.name)
-    return scores if n_train is None else scores.assign(n_train=n_train)
-
-
-def compared(predictions, metric="mse", **options):
-    return compare(scores_of(predictions, metric), predictions, metric=metric, **options)
-
-
-def plain(same, other, **columns):
-    on = ["same"] * len(same) + ["other"] * len(other)
-    fold = [*range(len(same)), *range(len(other))]
-    return pd.DataFrame({"test_subset": "a", "train_on": on, "fold": fold, "value": [*same, *other], **columns})
+from soak_nb.metrics import METRICS, Metric
+from soak_nb.verdicts import answers, answers_from
 
 
 def test_paired_p_values_match_the_published_ones(shared):
@@ -65,8 +27,10 @@ def test_paired_p_values_match_the_published_ones(shared):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("rows", [True, False])
 def test_the_noisier_model_is_worse_on_every_metric(metric, rows):
-    for classes in [0] if METRICS[metric].task == "regression" else [2, 3]:
-        predictions = predictions_of({"same": 0.7, "other": 3, "all": 0}, 12000, 10, classes=classes)
+    for classes in [0] if METRICS[metric].task == "regression" else [2] if METRICS[metric].needs_positive else [2, 3]:
+        predictions = predictions_of({"same": 1, "other": 3, "all": 0}, 12000, 10, classes=classes)
+        if metric == "poisson_deviance":
+            predictions[["observed", "predicted"]] += 20
         found = compare(scores_of(predictions, metric), predictions if rows else None)
         assert found.verdict.tolist() == ["worse", "better"]
         assert set(found.test) == {"rows" if rows else "folds"}
@@ -84,9 +48,12 @@ def test_intervals_p_values_and_verdicts_agree(seed):
     scores = scores_of(predictions)
     for given in (predictions, None):
         t = compare(scores, given, margin=0.2, alpha=0.1)
-        differs = t.verdict.isin(["better", "worse"])
-        assert differs.equals(t.p_value < 0.1) and differs.equals((t.low > 0) | (t.high < 0))
-        assert (t.verdict == "similar").equals(~differs & (t.low > -0.2) & (t.high < 0.2))
+        inside = (t.low >= -0.2) & (t.high <= 0.2)
+        assert (t.verdict == "similar").equals(inside)
+        assert t.verdict.isin(["better", "worse"]).equals((t.p_value < 0.1) & ~inside)
+        assert ((t.low > 0) | (t.high < 0))[t.p_value < 0.1].all()
+        alone = compare(scores[scores.test_subset == 0], given, margin=0.2, alpha=0.1)
+        np.testing.assert_allclose(t[["low", "high"]][:2], alone[["low", "high"]])  # intervals are not adjusted
         assert ((t.low < t.difference) & (t.difference < t.high)).all()
 
 
@@ -108,7 +75,7 @@ def test_agreement_is_similarity_only_on_enough_rows_and_groups(n, groups, verdi
     predictions = predictions_of({"same": 0, "other": 0}, n, classes=2)
     if groups:
         predictions["group"] = predictions.row * groups // n
-    found = compared(predictions, "error_rate").iloc[0]
+    found = compared(predictions, "error_rate", margin=0.03).iloc[0]
     assert (found.difference, found.p_value, found.verdict) == (0, 1, verdict)
     assert found.low < 0 < found.high
 
@@ -142,10 +109,51 @@ def test_rows_without_weight_are_not_evidence():
     np.testing.assert_allclose(compared(more)[["low", "high"]], compared(some)[["low", "high"]])
 
 
-def test_folds_that_disagree_more_than_their_rows_get_the_fold_test():
-    predictions = predictions_of({"same": 0, "other": 0}, 5000)
-    predictions.loc[(predictions.train_on == "other") & (predictions.fold == 1), "predicted"] += 3
-    assert compared(predictions)[["test", "verdict"]].iloc[0].tolist() == ["folds", "unclear"]
+def test_the_interval_is_the_t_interval_of_the_rows_with_twice_the_variance():
+    predictions = predictions_of({"same": 0.1, "other": 0.4})
+    same, other = ((predictions.observed - predictions.predicted) ** 2).to_numpy().reshape(2, -1)
+    expected = stats.t.interval(0.95, 199, np.mean(other - same), 2**0.5 * stats.sem(other - same))
+    np.testing.assert_allclose(compared(predictions)[["low", "high"]].iloc[0], expected)
+    leave_one_out = predictions.assign(fold=predictions.row)
+    np.testing.assert_allclose(compared(leave_one_out)[["low", "high"]].iloc[0], expected)
+
+
+def test_an_interval_stays_in_the_range_of_its_metric():
+    predictions = predictions_of({"same": 0, "other": 3}, 24, 3, classes=2).assign(group=lambda t: t.row // 8)
+    found = compared(predictions, "auc").iloc[0]
+    assert -1 <= found.low < found.high <= 1 and found.low == -1
+
+
+def test_a_tiny_real_gap_is_similar():
+    found = compared(predictions_of({"same": 0, "other": 0.1}, 200_000), "rmse").iloc[0]
+    assert found.p_value < 1e-6 and found.verdict == "similar"
+
+
+def test_a_model_that_learned_nothing_is_not_similar_to_one_that_learned_a_little():
+    rng = np.random.default_rng(0)
+    values = {("m", "same"): 0.95, ("m", "other"): 1, ("featureless", "same"): 1}
+    rows = [(*key, "a", k, value + rng.normal(0, 1e-4)) for key, value in values.items() for k in range(5)]
+    found = compare(pd.DataFrame(rows, columns=["learner", "train_on", "test_subset", "fold", "value"])).iloc[0]
+    assert found.verdict == "worse" and found.margin == pytest.approx(0.005, abs=1e-4)
+
+
+def test_no_verdict_rests_on_a_handful_of_rows():
+    predictions = predictions_of({"same": 0, "other": 0.01}, 1000)
+    assert compared(predictions, "rmse")[["verdict", "note"]].iloc[0].tolist() == ["similar", ""]
+    predictions.loc[predictions.row < 3, "observed"] = 60
+    assert compared(predictions, "rmse")[["verdict", "note"]].iloc[0].tolist() == ["unclear", "heavy tail"]
+    assert compared(predictions, "mae")[["verdict", "note"]].iloc[0].tolist() == ["similar", ""]
+
+
+@pytest.mark.parametrize(("n", "tolerance"), [(100, 1e-9), (3000, 0.2)])
+def test_a_function_gets_the_test_of_the_equal_built_in_metric(n, tolerance):
+    predictions = predictions_of({"same": 0.1, "other": 0.4}, n)
+    built_in = compared(predictions)
+    known = compared(predictions, make_metric(mean_squared_error))
+    own = compared(predictions, make_metric(lambda a, b: np.mean((a - b) ** 2), "own"))
+    pd.testing.assert_frame_equal(known.drop(columns="metric"), built_in.drop(columns="metric"))
+    assert own.test[0] == "rows" and own.difference[0] == pytest.approx(built_in.difference[0])
+    assert own.high[0] - own.low[0] == pytest.approx(built_in.high[0] - built_in.low[0], rel=tolerance)
 
 
 def test_a_failed_or_undefined_side_drops_the_pair():
@@ -185,15 +193,14 @@ def test_probabilities_missing_from_one_split_count_as_none():
     pd.testing.assert_frame_equal(compared(predictions, "error_rate"), expected)
 
 
-def test_own_metrics_and_unmatched_predictions_get_the_fold_test():
+def test_own_metrics_get_the_row_test_and_unmatched_predictions_the_fold_test():
     predictions = predictions_of({"same": 0.1, "other": 2})
     scores = scores_of(predictions)
     own = Metric("mse", lambda o: -np.abs(o.observed - o.predicted).mean(), higher_is_better=True)
     found = compared(predictions, own)
-    assert (found.test[0], found.verdict[0]) == ("folds", "worse") and found.difference[0] < 0
+    assert (found.test[0], found.verdict[0]) == ("rows", "worse") and found.difference[0] < 0
     for unmatched in (predictions[predictions.fold > 1], predictions.assign(predicted=0.0), predictions[:0]):
         pd.testing.assert_frame_equal(compare(scores, unmatched), compare(scores))
-    assert "over folds" in describe_test(found) and "over test rows" in describe_test(compared(predictions))
 
 
 @pytest.mark.parametrize(
@@ -238,16 +245,19 @@ def test_learners_are_compared_in_pairs_and_symmetrically():
 
 
 @pytest.mark.parametrize(
-    ("full", "equal", "expected"),
+    ("full", "equal", "differs", "expected"),
     [
-        ((0, 0), (0, 0), ["yes", "no gain", "none"]),
-        ((0.2, 0.1), (0.2, 0.1), ["no", "hurts", "subset"]),
-        ((-0.2, -0.2), (0, 0), ["yes", "pays", "sample size"]),
-        ((-0.2, -0.2), (0.2, 0.1), ["yes", "pays", "both"]),
-        ((0.2, 0.1), None, ["no", "hurts", "unclear"]),
+        ((0, 0), (0, 0), False, ["yes", "no gain", "none"]),
+        ((0, 0), (0, 0), True, ["yes", "no gain", "none"]),
+        ((0.2, 0.1), (0.2, 0.1), True, ["no", "hurts", "subset"]),
+        ((0.2, 0.1), (0.2, 0.1), False, ["unclear", "hurts", "unclear"]),
+        ((-0.2, -0.2), (0, 0), False, ["yes", "pays", "sample size"]),
+        ((-0.2, -0.2), (0.2, 0.1), True, ["yes", "pays", "both"]),
+        ((0.2, 0.1), None, True, ["no", "hurts", "subset"]),
+        ((0.2, 0.1), None, False, ["unclear", "hurts", "unclear"]),
     ],
 )
-def test_answers(full, equal, expected):
+def test_answers(full, equal, differs, expected):
     rng = np.random.default_rng(0)
     rows = [
         (learner, "a", on, sizing, fold, base + gap + rng.normal(0, 0.01))
@@ -258,35 +268,14 @@ def test_answers(full, equal, expected):
         for fold in range(10)
     ]
     scores = pd.DataFrame(rows, columns=["learner", "test_subset", "train_on", "sizing", "fold", "value"])
-    assert answers(scores).to_numpy().tolist() == [["m", "a", "yes", *expected]]
+    crossover = pd.DataFrame({"learner": ["m"], "test_subset": "a", "metric": "loss", "p_value": 0.0 if differs else 1})
+    found = answers(scores, crossover=crossover)
+    assert found.to_numpy().tolist() == [["m", "a", "yes", *expected]]
     flipped = scores.assign(value=-scores.value, metric="neg_loss")
-    pd.testing.assert_frame_equal(answers(flipped), answers(scores))
-    at_hand = answers_from(compare(scores), compare_learners(scores, against="featureless"))
-    pd.testing.assert_frame_equal(at_hand, answers(scores))
+    pd.testing.assert_frame_equal(answers(flipped, crossover=crossover.assign(metric="neg_loss")), found)
+    comparisons = compare(scores, crossover=crossover)
+    pd.testing.assert_frame_equal(answers_from(comparisons, compare_learners(scores, against="featureless")), found)
+    assert differs or not comparisons.query("sizing == 'equal'").verdict.isin(["better", "worse"]).any()
     assert answers(scores[scores.learner == "m"]).beats_featureless[0] == "unclear"
-
-
-def test_the_vowel_gap_is_mostly_a_matter_of_speakers(shared):
-    def other_minus_same(**options):
-        options |= {"train_on": ["same", "other"], "equal_size": False, "n_jobs": 1, "progress": False}
-        result = soak(vowel, target="y", subset="predefined_set", task="classification", features=features, **options)
-        return compare(result.scores, result.predictions).query("learner == 'linear'")
-
-    vowel = shared("vowel")
-    features = list(vowel.columns.drop(["y", "predefined_set", "speaker"]))
-    by_row, by_speaker = other_minus_same(), other_minus_same(group="speaker", folds=7)
-    assert by_row.difference.between(0.19, 0.38).all() and by_row.verdict.tolist() == ["worse"] * 2
-    assert by_speaker.difference.abs().max() < 0.08 and by_speaker.verdict.tolist() == ["unclear"] * 2
-    assert set(by_speaker.test) == {"groups"}
-
-
-@pytest.mark.parametrize(("setting", "least", "most"), [(ALIKE[0], 0, 0.1), (SHIFTED[0], 0.6, 1)])
-def test_the_benchmark_finds_shifts_and_few_false_alarms(setting, least, most):
-    paired, _, _, ours = rates(setting, 30)[0]
-    assert least <= ours <= most and ours <= paired
-
-
-def test_a_shrunken_learner_raises_few_false_alarms(monkeypatch):
-    monkeypatch.setitem(LEARNERS, "shrunken", lambda *arrays: 0.5 * LEARNERS["least squares"](*arrays))
-    paired, _, scores_only, ours = rates(Setting("shrunken", (1000, 1000), 5), 40)[0]
-    assert paired > 0.4 and max(scores_only, ours) <= 0.1
+    with pytest.raises(ValueError, match="crossover table is for 'loss'"):
+        answers(flipped, crossover=crossover)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check', 'run', 'report', 'demo']
 
-# %% ../../nbs/engine/commands.ipynb #190990dd
+# %% ../../nbs/engine/commands.ipynb #d8c12789
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -20,10 +20,10 @@ from .data.columns import as_list, column, refuse_rows
 from .files.reader import as_csv, read_table
 from .files.values import MISSING
 from .running.fold_findings import doubtful_classes
-from .store.writing import write_whole
+from .store.writing import write_outputs
 from ..result import Result
 
-# %% ../../nbs/engine/commands.ipynb #9d646ede
+# %% ../../nbs/engine/commands.ipynb #0439f8c2
 _READING = (
     "categorical",
     "exclude",
@@ -75,10 +75,8 @@ def _inputs(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def _publish(result: Result, folder: Path) -> None:
-    write_whole(folder / "scores.csv", as_csv(result.scores))
-    write_whole(folder / "comparisons.csv", as_csv(result.compare()))
-    result.report(folder / "report.html")
-    print(f"{result.summary()}\n\nThe report is {folder / 'report.html'}", flush=True)
+    kept = write_outputs(folder, as_csv(result.scores), as_csv(result.compare()), result.page().encode())
+    print(f"{result.summary()}\n", *kept, f"The results are in {folder}", sep="\n", flush=True)
 
 
 def _client(address: str | None) -> AbstractContextManager:

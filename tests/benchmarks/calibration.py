@@ -1,8 +1,9 @@
-"""False alarms and power of `compare`, beside the paired t-test and Nadeau and Bengio's correction.
+"""How often the answers blame a subset falsely, how often the intervals cover, and how often real shifts are found.
 
-    python tests/benchmarks/calibration.py [--replicates 100] [--only PATTERN]
+    cd tests; python -m benchmarks.calibration [--only PATTERN] [--studies 200] [--more 500] [--power]
 
-Prints two Markdown tables. Every comparison is at equal train sizes, on the splits of `soak_splits`.
+Prints a Markdown table. Every study goes through `soak`, and is read as a user would read it. `--power` uses nothing
+that release 0.1.0 lacks, so it can be run there on the same studies.
 """
 
 import argparse
@@ -12,258 +13,239 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.spatial.distance import cdist
-from scipy.special import expit
-from sklearn.datasets import load_breast_cancer, load_digits
-from sklearn.tree import DecisionTreeRegressor
-from threadpoolctl import threadpool_limits
+from scipy.stats import rankdata
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import soak_nb
-from soak_nb.comparisons import compare
-from soak_nb.metrics import METRICS, Outcomes
-from soak_nb.significance import holm
-from soak_nb.splits import SPLIT, soak_splits
+from benchmarks.populations import Design
 
-ALPHA = 0.05
-TESTS = ["paired t", "Nadeau-Bengio, Holm", "`compare`, scores only", "`compare`"]
+MOST_BLAMED, LEAST_COVERED, MOST_FALSELY_SIMILAR = 0.05, 0.93, 0.05
 
 
-# Quick learners. X starts with a column of ones; for two classes they return the probability of the second.
-def least_squares(X, y, w, new):
-    return new @ np.linalg.solve((X.T * w) @ X, (X.T * w) @ y)
+def root_mean_huber(observed, predicted):
+    """An own metric: neither built in, nor a mean of rows."""
+    size = np.abs(observed - predicted)
+    return np.sqrt(np.mean(np.where(size < 1, size**2, 2 * size - 1)))
 
 
-def logistic(X, y, w, new):
-    beta, penalty = np.zeros(X.shape[1]), np.diag([0.01] + [1.0] * (X.shape[1] - 1)) * w.mean()
-    for _ in range(6):
-        p = expit(X @ beta)
-        beta += np.linalg.solve((X.T * (w * p * (1 - p))) @ X + penalty, X.T @ (w * (y - p)) - penalty @ beta)
-    return expit(new @ beta)
+def auc(observed, probability):
+    positives = observed.sum()
+    return (rankdata(probability) @ observed - positives * (positives + 1) / 2) / (positives * (1 - observed).sum())
 
 
-def neighbours(k):
-    return lambda X, y, w, new: y[cdist(new, X, "sqeuclidean").argpartition(k - 1)[:, :k]].mean(axis=1)
+def f1(observed, probability):
+    return 2 * observed @ (probability > 0.5) / (observed.sum() + (probability > 0.5).sum())
 
 
-def tree(depth):
-    return lambda X, y, w, new: DecisionTreeRegressor(max_depth=depth, random_state=0).fit(X, y, w).predict(new)
-
-
-LEARNERS = {
-    "least squares": least_squares,
-    "logistic": logistic,
-    "1-NN": neighbours(1),
-    "10-NN": neighbours(10),
-    "depth-4 tree": tree(4),
-}
-
-
-def stones(rng):
-    from plotnine.data import diamonds
-
-    kept = diamonds[["cut", "color", "clarity", "depth", "table"]]
-    return kept.assign(size=np.log(diamonds.carat), y=np.log(diamonds.price))
-
-
-def housing(rng):
-    from plotnine.data import txhousing
-
-    return np.log1p(txhousing[["sales", "listings", "median", "date"]].dropna()).rename(columns={"median": "y"})
-
-
-def many_features(rng):
-    X = rng.normal(size=(1000, 30))
-    return pd.DataFrame(X).add_prefix("x").assign(y=0.35 * X.sum(axis=1) + rng.normal(size=1000))
-
-
-SOURCES = {
-    "diamonds": stones,
-    "Texas housing": housing,
-    "30 features": many_features,
-    "tumours": lambda rng: load_breast_cancer(as_frame=True).frame.rename(columns={"target": "y"}),
-    "digits above 4": lambda rng: (digits := load_digits(as_frame=True)).data.assign(y=digits.target > 4),
+# The true score, from the population's target and a model's number or probability for it.
+TRUTH = {
+    "rmse": lambda y, guess: np.sqrt(np.mean((y - guess) ** 2)),
+    "mae": lambda y, guess: np.mean(np.abs(y - guess)),
+    "r2": lambda y, guess: 1 - np.mean((y - guess) ** 2) / y.var(),
+    "root_mean_huber": root_mean_huber,
+    "error_rate": lambda y, p: np.mean(y != (p > 0.5)),
+    "log_loss": lambda y, p: -np.mean(np.log(np.where(y, p, 1 - p).clip(np.finfo(float).eps))),
+    "auc": auc,
+    "f1": f1,
 }
 
 
 class Setting(NamedTuple):
-    learner: str  # one of LEARNERS, or a built-in learner, which is run through `soak`
-    sizes: tuple  # of the subsets, in rows or groups
-    folds: int = 10
-    metrics: tuple = ("rmse",)
-    positive: float = 0  # the share of the second class; 0 for regression
-    group: int = 0  # rows in a group
-    giant: bool = False  # whether one group holds half of the first subset
-    weights: bool = False
-    draws: int = 1
-    skewed: bool = False
-    signal: float = 1  # scales the part of the target that the features explain
-    shift: float = 0  # added to the first subset's slope on the first feature
-    simple: bool = False  # the three-feature problem on which the test was designed
-    source: str = ""  # one of SOURCES, whose rows are dealt at random to the subsets
+    design: Design
+    learners: tuple = ("linear",)  # the first is judged; a second is compared with it
+    metrics: tuple = (None,)  # None for the default
+    folds: int = 5
 
     def __str__(self):
-        sizes = f"{len(self.sizes)} x {self.sizes[0]}" if len(set(self.sizes)) == 1 else "+".join(map(str, self.sizes))
-        facts = {
-            f"{sizes} " + (f"groups of {self.group}" if self.group else "rows"): True,
-            f"K={self.folds}": True,
-            f"{self.positive:.0%} positive": self.positive,
-            "one giant group": self.giant,
-            "weights": self.weights,
-            f"{self.draws} draws": self.draws > 1,
-            "skewed noise": self.skewed,
-            "weak signal" if self.signal else "no signal": self.signal < 1,
-            f"shift {self.shift:g}": self.shift,
-            "design problem": self.simple,
-            self.source: self.source,
-        }
-        return ", ".join([self.learner, *(fact for fact, holds in facts.items() if holds)])
+        return f"{' against '.join(self.learners)}, {self.design}, K={self.folds}"
+
+    def run(self, seed, **options):
+        rng = np.random.default_rng([zlib.crc32(str(self.design).encode()), seed])
+        frame, roles = self.design.study(rng)
+        ridge = make_pipeline(StandardScaler(), Ridge())
+        learners = {name: ridge if name == "ridge" else name for name in self.learners}
+        options |= {"folds": self.folds, "seed": seed, "n_jobs": 1, "progress": False}
+        return soak_nb.soak(frame, **roles, learners=learners, **options), rng
 
 
-CLASSES = ("error_rate", "auc", "log_loss", "balanced_accuracy")
+CLASSES = ("error_rate", "auc", "log_loss", "f1")
 ALIKE = [
-    Setting("least squares", (150,) * 2),
-    Setting("least squares", (40,) * 20, 5),
-    Setting("least squares", (600, 100, 50), 5),
-    Setting("least squares", (400, 80), 5, draws=5),
-    Setting("least squares", (300,) * 3, 5, ("r2", "mae"), skewed=True),
-    Setting("least squares", (250,) * 3, 5, weights=True),
-    Setting("least squares", (25,) * 3, 5, group=10),
-    Setting("least squares", (8, 7), 7, group=40),
-    Setting("least squares", (30, 30), 5, group=6, giant=True),
-    Setting("1-NN", (120,) * 3),
-    Setting("1-NN", (300, 60), 5, draws=3),
-    Setting("10-NN", (100,) * 6, 5),
-    Setting("10-NN", (20, 20), 5, group=10),
-    Setting("depth-4 tree", (250, 150), 5),
-    Setting("logistic", (400, 400), 10, CLASSES, positive=0.05),
-    Setting("logistic", (250,) * 3, 5, CLASSES[:2], positive=0.3, weights=True),
-    Setting("logistic", (30, 30), 5, CLASSES[:2], positive=0.15, group=10),
-    Setting("logistic", (300, 300), 5, ("auc",), positive=0.1, signal=0),
-    Setting("1-NN", (200,) * 3, 5, CLASSES[:2], positive=0.1),
-    Setting("linear", (300, 300), 5),
-    Setting("linear", (2000, 2000)),
-    Setting("linear", (120, 120), signal=0.6),
-    Setting("linear", (300, 300), 5, CLASSES, positive=0.3),
-    Setting("linear", (500, 250), 5, CLASSES[2:], positive=0.15),
-    Setting("linear", (100, 100), source="diamonds"),
-    Setting("linear", (400,) * 3, 5, ("rmse", "mae"), source="diamonds"),
-    Setting("linear", (300, 150), 5, source="Texas housing"),
-    Setting("linear", (100, 100), source="30 features"),
-    Setting("linear", (140, 140), 5, CLASSES[:3], source="tumours"),
-    Setting("linear", (200, 200), 5, CLASSES[:3], source="digits above 4"),
-    Setting("tree", (150, 150), 5, source="diamonds"),
+    Setting(Design((150, 150)), folds=10),
+    Setting(Design((600, 100, 50)), metrics=("rmse", "r2", "root_mean_huber")),
+    Setting(Design((120, 120), signal=0)),
+    Setting(Design((20,) * 4), folds=10),
+    Setting(Design((40,) * 12, noise="skewed"), metrics=("rmse", "mae")),
+    Setting(Design((300,) * 3, noise="heavy"), metrics=("rmse", "mae")),
+    Setting(Design((60, 300, 300), noisier=3)),
+    Setting(Design((250,) * 3, weights=True)),
+    Setting(Design((25,) * 3, group=10), metrics=("rmse", "root_mean_huber")),
+    Setting(Design((6, 5), group=40)),
+    Setting(Design((30, 30), group=6, giant=True)),
+    Setting(Design((10,) * 3, group=15, spanning=True)),
+    Setting(Design((250, 250), positive=0.3), metrics=CLASSES),
+    Setting(Design((300,) * 3, positive=0.05), metrics=("auc", "error_rate", "log_loss")),
+    Setting(Design((200, 200), positive=0.1, signal=0)),
+    Setting(Design((200, 200), positive=0.3, weights=True), metrics=CLASSES[:2]),
+    Setting(Design((20, 20), positive=0.15, group=10), metrics=CLASSES[:2]),
+    Setting(Design((40,) * 8, "county populations"), metrics=("rmse", "mae")),
+    Setting(Design((40,) * 8, "Texas sales volumes"), ("ridge",), ("rmse", "mae")),
+    Setting(Design((200,) * 3, "diamond prices"), metrics=("rmse", "mae")),
+    Setting(Design((140, 140), "tumours"), metrics=CLASSES[:3]),
+    Setting(Design((150, 150), "log diamond prices"), ("linear_1se", "linear")),
+    Setting(Design((150, 100)), ("neighbors", "linear")),
+    Setting(Design((150, 100), "log diamond prices"), ("tree", "linear")),
+    Setting(Design((80, 80)), ("boosting",), folds=3),
 ]
 SHIFTED = [
-    Setting("least squares", (200,) * 4, metrics=("mse",), shift=0.6, simple=True),
-    Setting("least squares", (1000,) * 3, 5, shift=0.33),
-    Setting("least squares", (150,) * 8, 5, shift=1.35),
-    Setting("least squares", (400, 150, 150), 10, weights=True, shift=0.7),
-    Setting("least squares", (40,) * 3, 5, group=5, shift=1.3),
-    Setting("least squares", (300,) * 3, 5, ("mae",), shift=0.7),
-    Setting("10-NN", (200,) * 3, 5, shift=0.65),
-    Setting("depth-4 tree", (250,) * 3, 5, shift=1.3),
-    Setting("logistic", (400,) * 3, 5, ("error_rate",), positive=0.3, shift=-1.05),
-    Setting("logistic", (600,) * 3, 5, ("auc",), positive=0.1, shift=-1.15),
-    Setting("linear", (300,) * 3, 5, shift=0.5),
+    Setting(Design((300,) * 3, shift=1), metrics=("rmse", "r2", "root_mean_huber")),
+    Setting(Design((40,) * 4, shift=1.5, noise="skewed"), metrics=("rmse", "mae"), folds=10),
+    Setting(Design((200, 200), shift=1.5, noise="heavy"), metrics=("rmse", "mae")),
+    Setting(Design((200, 200), shift=1, weights=True)),
+    Setting(Design((10, 10), group=20, shift=1.5)),
+    Setting(Design((2000, 2000), shift=0.3)),
+    Setting(Design((250, 250), positive=0.3, shift=-1.5), metrics=CLASSES),
+    Setting(Design((400, 400), positive=0.08, shift=-1.5)),
+    Setting(Design((200,) * 3, "diamond prices", shift=0.3), metrics=("rmse", "mae")),
+    Setting(Design((150, 150), shift=1.5), ("neighbors", "tree")),
+]
+POWER = [
+    Setting(Design((300,) * 3, shift=0.4)),
+    Setting(Design((300,) * 3, shift=0.45), folds=10),
+    Setting(Design((80, 500, 500), shift=0.7)),
+    Setting(Design((100,) * 6, shift=0.75)),
+    Setting(Design((200, 200), shift=0.6, noise="skewed")),
+    Setting(Design((40,) * 3, group=5, shift=0.8)),
+    Setting(Design((400,) * 3, positive=0.3, shift=-0.8)),
+    Setting(Design((200,) * 3, "diamond prices", shift=0.2)),
+    Setting(Design((200,) * 3, "log diamond prices", shift=0.015)),
+    Setting(Design((30, 500, 500))),
+    Setting(Design((100,) * 4, "log diamond prices")),
+    Setting(Design((100,) * 4, "digits above 4")),
 ]
 
 
-def simulate(s, rng):
-    """A frame and its feature names. Rows of a group share 70% of the variance of the features and of the noise."""
-    units = sum(s.sizes)
-    rows = np.full(units, s.group or 1)
-    rows[0] *= s.sizes[0] - 1 if s.giant else 1
-    group = np.repeat(np.arange(units), rows)
-    subset = np.repeat(np.arange(len(s.sizes)), s.sizes)[group]
-    if s.source:
-        frame = SOURCES[s.source](rng).sample(units, random_state=rng)
-        return frame.assign(subset=subset), list(frame.drop(columns="y"))
-    z = rng.normal(size=(len(group), 7))
-    if s.group:
-        z = 0.3**0.5 * z + 0.7**0.5 * rng.normal(size=(units, 7))[group]
-    if s.simple:
-        X = z[:, :3]
-        y = X[:, 0] + X[:, 1] / 2 + np.sin(2 * X[:, 2]) + 0.7 * z[:, 6]
-    else:
-        X = 0.9 * z[:, :5] + 0.45 * z[:, [5]]
-        noise = np.exp(0.7 * z[:, 6]) if s.skewed else z[:, 6]
-        y = s.signal * (X @ [0.8, -0.6, 0.4, 0.2, 0] + 0.4 * X[:, 1] * X[:, 2]) + noise
-    y += s.shift * (subset == 0) * X[:, 0]
-    if s.positive:
-        y = 1 * (y > np.quantile(y, 1 - s.positive))
-    frame = pd.DataFrame(X).add_prefix("x")
-    weight = np.exp(rng.normal(size=len(y))) if s.weights else 1.0
-    return frame.assign(y=y, subset=subset, group=group, weight=weight), list(frame)
+def true_scores(result, population, metrics):
+    """For each model of the first subset, its mean score on the population over the folds."""
+    X, y = population.drop(columns="y"), population.y.to_numpy()
+    models, by_model = result.models.query("test_subset == 0"), {}
+    for model in models.model:
+        if id(model) not in by_model:
+            guess = model.predict(X) if result.classes is None else model.predict_proba(X)[:, 1]
+            by_model[id(model)] = [TRUTH[name](y, guess) for name in metrics]
+    scores = pd.DataFrame([by_model[id(model)] for model in models.model], models.index, metrics)
+    return scores.groupby([models.learner, models.train_on, models.sizing]).mean()
 
 
-def analyse(s, frame, features, seed):
-    """The scores and predictions at equal sizes."""
-    roles = {"target": "y", "subset": "subset", "group": "group" if s.group else None}
-    options = {"folds": s.folds, "draws": s.draws, "seed": seed, **roles}
-    if s.learner not in LEARNERS:
-        options |= {"features": features, "learners": [s.learner], "metrics": list(s.metrics)}
-        result = soak_nb.soak(frame, n_jobs=1, progress=False, **options)
-        return result.scores.query("sizing == 'equal' and learner == @s.learner"), result.predictions
-    splits = soak_splits(frame, **options)
-    table = splits.table[splits.table.sizing == "equal"]
-    X, y, w = np.c_[np.ones(len(frame)), frame[features]], frame.y.to_numpy(), frame.weight.to_numpy()
-    tested, guesses, values = [], [], []
-    for train, test in map(splits.__getitem__, table.index):
-        guess = LEARNERS[s.learner](X[train], y[train], w[train], X[test])
-        predicted = (1 * (guess > 0.5), np.column_stack([1 - guess, guess])) if s.positive else (guess,)
-        values.append([METRICS[m].score(Outcomes(y[test], *predicted, weight=w[test]))[0] for m in s.metrics])
-        tested.append(test)
-        guesses.append(guess)
-    row, guess = np.concatenate(tested), np.concatenate(guesses)
-    columns = {name: np.repeat(table[name].to_numpy(), table.n_test) for name in SPLIT}
-    columns |= {"row": row, "observed": y[row], "predicted": guess, "weight": w[row]}
-    if s.positive:
-        columns |= {"predicted": 1 * (guess > 0.5), "proba_0": 1 - guess, "proba_1": guess}
-    if s.group:
-        columns["group"] = frame.group.to_numpy()[row]
-    scores = pd.concat(table.assign(metric=m, value=v) for m, v in zip(s.metrics, np.transpose(values)))
-    return scores, pd.DataFrame(columns)
+def judge_intervals(table, truth):
+    """For each interval: whether it is withheld, covers the truth, and calls a gap beyond the margin similar."""
+    withheld = (table.note == "heavy tail").to_numpy()
+    covers = ((table.low - 1e-9 <= truth) & (truth <= table.high + 1e-9)).to_numpy()
+    beyond = (np.abs(truth) > table.margin).to_numpy()
+    similar = (table.verdict == "similar").to_numpy()
+    return {
+        "withheld": withheld * 1.0,
+        "covers": np.where(withheld, np.nan, covers),
+        "similar": np.where(beyond, similar, np.nan),
+    }
 
 
-def alarms(s, frame, scores, predictions, metric):
-    """For each of TESTS: any significant difference, or under a shift, other worse than same where it lies."""
-    ours, folds_only = compare(scores, predictions, metric=metric), compare(scores, metric=metric)
-    subset, df = ours.test_subset.to_numpy(int), ours.folds.to_numpy() - 1
-    ratio = np.bincount(frame.subset)[subset] * (df + 1) / s.folds / ours.n_train.to_numpy()
-    corrected = 2 * stats.t.sf(stats.t.isf(ours.p_paired / 2, df) / np.sqrt(1 + ratio), df)
-    significant = np.array([ours.p_paired, holm(corrected, ALPHA)[0], folds_only.p_value, ours.p_value]) < ALPHA
-    if s.shift:
-        worse = (ours.difference.to_numpy() < 0) == METRICS[metric].higher_is_better
-        significant &= (subset == 0) & (ours.train_on == "other").to_numpy() & worse
-    return significant.any(axis=1)
+def read_study(setting, seed):
+    """One study's rows of outcomes: one for each metric and interval."""
+    given = [root_mean_huber if name == "root_mean_huber" else name for name in setting.metrics]
+    result, rng = setting.run(seed, keep=True, metrics=None if given == [None] else given)
+    metrics, (learner, *rivals) = [metric.name for metric in result.metrics], setting.learners
+    truths, found = true_scores(result, setting.design.population(rng), metrics), []
+    for metric in metrics:
+        truth, own = truths[metric], result.compare(metric).query("learner == @learner")
+        answers = result.answers(metric).query("learner == @learner")
+        blamed = (
+            answers.gap.isin(["subset", "both"]).any()
+            or (answers.transfers == "no").any()
+            or own.query("sizing == 'equal'").verdict.isin(["better", "worse"]).any()
+            or result.crossover(metric).query("learner == @learner").differs.any()
+        )
+        rows = own.query("test_subset == 0 and folds > 0")
+        gaps = [truth[learner, r.train_on, r.sizing] - truth[learner, "same", r.sizing] for r in rows.itertuples()]
+        found.append(pd.DataFrame(judge_intervals(rows, gaps)).assign(kind=rows.sizing.array, metric=metric))
+        found[-1]["blamed"] = np.nan if setting.design.shift else 1.0 * blamed
+        for rival in rivals:
+            rows = result.compare_learners(metric, against=rival).query("learner == @learner and test_subset == 0")
+            gaps = [
+                truth[learner, r.train_on, r.sizing] - truth[rival, r.train_on, r.sizing] for r in rows.itertuples()
+            ]
+            found.append(pd.DataFrame(judge_intervals(rows, gaps)).assign(kind="learners", metric=metric))
+    return pd.concat(found).assign(study=seed)
 
 
-def rates(s, replicates):
-    """The share of analyses with an alarm, for each metric and test."""
-    rng, found = np.random.default_rng(zlib.crc32(str(s).encode())), []
-    for seed in range(replicates):
-        frame, features = simulate(s, rng)
-        scores, predictions = analyse(s, frame, features, seed)
-        found.append([alarms(s, frame, scores, predictions, metric) for metric in s.metrics])
-    return np.mean(found, axis=0)
+def rates(outcomes):
+    """A row of rates for each metric."""
+    by_metric = outcomes.groupby("metric", sort=False)
+    covers = outcomes.pivot_table("covers", "metric", "kind").reindex(columns=["full", "equal", "learners"])
+    blamed = outcomes.groupby(["metric", "study"]).blamed.max().groupby("metric").mean()
+    table = by_metric.study.nunique().to_frame("studies").join(blamed).join(covers)
+    return table.join(by_metric[["similar", "withheld"]].mean())
 
 
-def print_table(title, settings, replicates):
-    columns = ["Setting", "Metric", *TESTS]
-    print(f"\n{title}, in % of {replicates} analyses (± one standard error)\n")
-    print("| " + " | ".join(columns) + " |\n|---|---|" + "--:|" * len(TESTS))
-    for s in settings:
-        for metric, shares in zip(s.metrics, rates(s, replicates)):
-            cells = [f"{100 * p:.1f} ± {100 * (p * (1 - p) / replicates) ** 0.5:.1f}" for p in shares]
-            print("| " + " | ".join([str(s), metric, *cells]) + " |", flush=True)
+def near_a_limit(table):
+    """Whether any rate is within two standard errors of its limit, or past it."""
+
+    def near(rate, limit):
+        return (rate + 2 * np.sqrt(limit * (1 - limit) / table.studies) > limit).any()
+
+    missed = 1 - table[["full", "equal", "learners"]].min(axis=1)
+    return (
+        near(table.blamed, MOST_BLAMED) or near(missed, 1 - LEAST_COVERED) or near(table.similar, MOST_FALSELY_SIMILAR)
+    )
+
+
+def calibration(setting, studies, more=0):
+    outcomes = [read_study(setting, seed) for seed in range(studies)]
+    if more > studies and near_a_limit(rates(pd.concat(outcomes))):
+        outcomes += [read_study(setting, seed) for seed in range(studies, more)]
+    return rates(pd.concat(outcomes))
+
+
+def power(setting, studies):
+    """How often the first subset is blamed, is said not to transfer, and is said to gain from pooling."""
+    first = pd.DataFrame([setting.run(seed)[0].answers().iloc[0] for seed in range(studies)])
+    return [
+        first.gap.isin(["subset", "both"]).mean(),
+        (first.transfers == "no").mean(),
+        (first.pooling == "pays").mean(),
+    ]
+
+
+def print_row(labels, shares=()):
+    cells = [*map(str, labels), *("" if np.isnan(share) else f"{100 * share:.1f}" for share in shares)]
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_head(labels, numbers):
+    print_row([*labels, *numbers])
+    print("|" + "---|" * len(labels) + "--:|" * len(numbers))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default="", help="run the settings whose description matches this pattern")
+    parser.add_argument("--studies", type=int, default=200, help="simulated studies for each setting")
+    parser.add_argument("--more", type=int, default=500, help="the number of studies where a rate is near its limit")
+    parser.add_argument("--power", action="store_true", help="measure power instead")
+    args = parser.parse_args()
+    settings = [s for s in (POWER if args.power else ALIKE + SHIFTED) if re.search(args.only, str(s))]
+    if args.power:
+        print_head(["Setting"], ["Subset blamed", "Does not transfer", "Pooling pays"])
+        for setting in settings:
+            print_row([setting], power(setting, args.studies))
+        return
+    covers = ["Covers: full", "Covers: equal", "Covers: learners"]
+    print_head(["Setting", "Metric"], ["Studies", "Blamed", *covers, "Falsely similar", "Withheld"])
+    for setting in settings:
+        for metric, (studies, *shares) in calibration(setting, args.studies, args.more).iterrows():
+            print_row([setting, metric, int(studies)], shares)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=100, help="simulated analyses for each setting")
-    parser.add_argument("--only", default="", help="run the settings whose description matches this pattern")
-    args = parser.parse_args()
-    with threadpool_limits(1):
-        for title, settings in [("False alarms", ALIKE), ("Real shifts found", SHIFTED)]:
-            print_table(title, [s for s in settings if re.search(args.only, str(s))], args.replicates)
+    main()

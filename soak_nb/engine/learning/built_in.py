@@ -19,7 +19,7 @@ from .linear import Linear
 from .protocol import Learner
 from .staged import Boosting, Neighbors, Tree
 
-# %% ../../../nbs/engine/learning/built_in.ipynb #bcde6a95
+# %% ../../../nbs/engine/learning/built_in.ipynb #dbc91d02
 MOST_DENSE_VALUES = 50_000_000  # 400 MB, of which each fit makes a few copies
 
 
@@ -67,7 +67,7 @@ BUILT_IN = {
             "the mean target of the train set",
             "the most frequent class of the train set",
         ),
-        _linear("linear", "one_se"),
+        _linear("linear", "best"),
         _linear("linear_1se", "one_se"),
         BuiltIn(
             "neighbors",

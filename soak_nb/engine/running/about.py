@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['RecordedSettings', 'RecordedMetric', 'About']
 
-# %% ../../../nbs/engine/running/about.ipynb #03206366
-from dataclasses import asdict, dataclass
+# %% ../../../nbs/engine/running/about.ipynb #3674dbd9
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from .feature_findings import Finding
 
-# %% ../../../nbs/engine/running/about.ipynb #ffdc16ff
+# %% ../../../nbs/engine/running/about.ipynb #97d32118
 @dataclass(frozen=True)
 class RecordedSettings:
     "The settings that shaped the splits and the fits, with columns named as text."
@@ -39,6 +39,7 @@ class RecordedMetric:
     name: str
     higher_is_better: bool
     own: bool  # whether the function was the user's
+    built_in: str | None = None  # its key in the table of metrics, which may differ from its name
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class About:
     margin: float | None
     findings: list[Finding]
     versions: dict[str, str]
+    positive_known: bool = False  # whether the user or the labels said which of two classes is positive
+    rare_class: bool = False  # whether the main metric is auc by default, because one class is rare
+    too_small: list[str] = field(default_factory=list)  # subsets that could not fill the folds, and are not tested
 
     def to_json(self) -> dict[str, Any]:
         "The record as plain dicts and lists."

@@ -43,7 +43,7 @@ def cause_of(result: SideResult) -> str:
         return result.problem if result.problem and np.isnan(result.values).all() else ""
     return result.message if isinstance(result, Failure) else ""
 
-# %% ../../../nbs/engine/running/fit_record.ipynb #d573b8a7
+# %% ../../../nbs/engine/running/fit_record.ipynb #7f63a38e
 @dataclass(frozen=True)
 class TuningRecord:
     "What a search saw and chose. Each list has an entry for each candidate."
@@ -55,8 +55,6 @@ class TuningRecord:
     se: list[float | None]
     chosen: int  # a position in the lists
     problem: str  # the first error, if a candidate failed
-    tuning_loss: float = 0.0
-    regret: float = 0.0
 
     @classmethod
     def of(cls, account: Mapping[str, Any]) -> "TuningRecord":

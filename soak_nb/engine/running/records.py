@@ -67,7 +67,7 @@ def _table(splits: pd.DataFrame, entries: Sequence[tuple[Served, Sequence[object
     keys = splits.drop(columns=["fit", "side"]).iloc[found.pop("position").to_numpy(int)].reset_index(drop=True)
     return pd.concat([found[["learner"]], keys, found[names]], axis=1)
 
-# %% ../../../nbs/engine/running/records.ipynb #e64ed578
+# %% ../../../nbs/engine/running/records.ipynb #d569351b
 def _score(metric: Metric, outcomes: Outcomes) -> tuple[float, str]:
     try:
         return metric.score(outcomes)
@@ -81,11 +81,10 @@ def scores_of(run: Run, metrics: list[Metric], splits: pd.DataFrame) -> pd.DataF
     assert observed is not None
     entries = []
     for split, found in run.predicted(splits):
-        weights, tuning = None if weight is None else weight[found.row], split.record.tuning
+        weights = None if weight is None else weight[found.row]
         outcomes = Outcomes(observed[found.row], found.predicted, found.proba, found.decision, weights, run.classes)
-        choice = (tuning.tuning_loss, tuning.regret) if tuning else (0.0, 0.0)
-        entries += [(split, (metric.name, *_score(metric, outcomes), *choice)) for metric in metrics]
-    return _table(splits, entries, ["metric", "value", "note", "tuning_loss", "regret"]).astype({"value": float})
+        entries += [(split, (metric.name, *_score(metric, outcomes))) for metric in metrics]
+    return _table(splits, entries, ["metric", "value", "note"]).astype({"value": float})
 
 # %% ../../../nbs/engine/running/records.ipynb #77860c0d
 def _repeated(values: pd.Series, counts: list[int]) -> pd.api.extensions.ExtensionArray:

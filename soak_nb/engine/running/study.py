@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Labels', 'RunOptions', 'Settings', 'Study']
 
-# %% ../../../nbs/engine/running/study.ipynb #90391745
+# %% ../../../nbs/engine/running/study.ipynb #94517276
 import platform
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
@@ -21,7 +21,7 @@ import pandas as pd
 import soak_nb
 from ..data.columns import as_list, coded, column, one_of, whole_number
 from ..data.dataset import Dataset, as_weights
-from ..data.roles import check_encodable, read_features, read_target
+from ..data.roles import check_encodable, labels_settle_positive, read_features, read_target
 from ..learning.learners import as_learner, described, named, task_of
 from .about import About, RecordedMetric, RecordedSettings
 from .feature_findings import Finding, feature_findings, near_twins
@@ -34,7 +34,7 @@ from ..splitting.cells import Cells, make_cells
 from ..splitting.given_folds import as_folds, listed_splits, outer_pairs
 from ..splitting.stratified import crossed
 from ...folds import strata_of
-from ...metrics import METRICS, as_metrics
+from ...metrics import Metric, as_metrics, built_in_name, check_metrics_suit, check_positive, default_metric
 from ...splits import TRAIN_ON, Splits, splits_of
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Settings:
         known, options = ([entry.name for entry in fields(record)] for record in (cls, RunOptions))
         return cls(**{k: v for k, v in keywords.items() if one_of(k, known + options, "argument") in known})
 
-# %% ../../../nbs/engine/running/study.ipynb #81af2c09
+# %% ../../../nbs/engine/running/study.ipynb #e91fdc23
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -100,13 +100,15 @@ class Study:
             raise ValueError(f"margin must be a number of 0 or more, in the metric's units, not {s.margin!r}.")
         self.given, self.seed = named(s.learners), whole_number(s.seed, "seed")
         self.dataset = self._dataset(data)
-        self.metrics = as_metrics(s.metrics, self.dataset.classes, s.weight is not None)
+        self.positive_known = s.positive is not None or labels_settle_positive(data[s.target])
+        self.metrics = self._metrics()
         self.cells, self.splits = self._splits(data)
         self.dataset.groups, self.dataset.strata = self.cells.groups, crossed(self.cells.kinds, self.cells.subset.codes)
         if any(isinstance(x, str) and x != "featureless" for x in self.given.values()):
             check_encodable(self.dataset.X)
         self.learners = {
-            name: as_learner(x, self.dataset, self.metrics[0], self.seed) for name, x in self.given.items()
+            name: as_learner(x, self.dataset, self.metrics[0], self.seed, self.positive_known)
+            for name, x in self.given.items()
         }
         self.plan = Plan(self.splits, s.transfer, crossover)
         self.fits = {name: self.plan.count(learner) for name, learner in self.learners.items()}
@@ -124,6 +126,14 @@ class Study:
         if not X.shape[1] and len(self.given) > 1:
             raise ValueError("There are no feature columns. Add some to the data, or name them in features.")
         return Dataset(X, y, classes, None if s.weight is None else as_weights(data[s.weight]))
+
+    def _metrics(self) -> list[Metric]:
+        y, classes, weight = self.dataset.y, self.dataset.classes, self.dataset.weight
+        asked = default_metric(y, classes, weight) if self.settings.metrics is None else self.settings.metrics
+        metrics = as_metrics(asked, classes, weighted=weight is not None)
+        check_metrics_suit(metrics, y, classes)
+        check_positive(metrics, classes, self.positive_known)
+        return metrics
 
     def _splits(self, data: pd.DataFrame) -> tuple[Cells, Splits]:
         s, dataset, n = self.settings, self.dataset, len(data)
@@ -163,7 +173,7 @@ class Study:
         plan, records = self.plan, {name: dict[str, FitRecord]() for name in self.learners}
         return Run(_about(self), frame, dataset.classes, plan.splits, plan.transfers, plan.crossover, records)
 
-# %% ../../../nbs/engine/running/study.ipynb #31f632dc
+# %% ../../../nbs/engine/running/study.ipynb #2ed22a77
 @cache
 def _versions() -> dict[str, str]:
     found = {name: version(name) for name in ("scikit-learn", "pandas", "numpy", "scipy", "numba")}
@@ -203,8 +213,14 @@ def _about(study: Study) -> About:
         subsets=dict(zip(map(str, study.cells.subset.labels), study.cells.counts.sum(axis=1).tolist())),
         n_groups=None if dataset.groups is None else int(dataset.groups.max()) + 1,
         learners={name: described(given, dataset.classes is not None) for name, given in study.given.items()},
-        metrics=[RecordedMetric(m.name, m.higher_is_better, own=m is not METRICS.get(m.name)) for m in study.metrics],
+        metrics=[
+            RecordedMetric(m.name, m.higher_is_better, built_in_name(m) is None, built_in_name(m))
+            for m in study.metrics
+        ],
         margin=None if s.margin is None else float(s.margin),
         findings=[finding._replace(column=_text(finding.column)) for finding in study.findings],
         versions=_versions(),
+        positive_known=study.positive_known,
+        rare_class=s.metrics is None and study.metrics[0].name == "auc",
+        too_small=[str(label) for label in study.cells.subset.labels[study.cells.too_small]],
     )

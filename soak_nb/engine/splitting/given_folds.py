@@ -42,7 +42,7 @@ def as_folds(pairs: list[Pair], n: int) -> tuple[Coded, bool]:
     tests_each_row_once = fold.max() < len(pairs) and sum(len(test) for _, test in pairs) == n
     return Coded(fold, pd.RangeIndex(1, fold.max() + 2)), bool(trains_on_the_rest and tests_each_row_once)
 
-# %% ../../../nbs/engine/splitting/given_folds.ipynb #74a3a310
+# %% ../../../nbs/engine/splitting/given_folds.ipynb #663029b4
 class Listed:
     "Finds the rows of (split, side) descriptions, as `Pools` does for its own."
 
@@ -59,9 +59,6 @@ class Listed:
 
     def part(self, dataset: Dataset, rows: tuple[int, int]) -> Part:
         return Part(dataset, self.rows(rows))
-
-    def inner(self, train: tuple[int, int]) -> list[Pair]:
-        return []
 
 
 def listed_splits(pairs: list[Pair], n: int) -> Splits:

@@ -63,7 +63,7 @@ def inner_folds(train: RowSpec, rows_in_fold: Sequence[int]) -> list[tuple[int, 
     hands = (filled[first::MOST_INNER_FOLDS] for first in range(MOST_INNER_FOLDS))
     return [folds for hand in hands if (folds := tuple(k for k in hand if k in in_train))]
 
-# %% ../../../nbs/engine/splitting/pools.ipynb #9cbcb109
+# %% ../../../nbs/engine/splitting/pools.ipynb #8ab1b67b
 MANY_SUBSETS = 50  # up to here, sorting a whole pool for each sample takes less time than fitting to it
 SHORTLIST_TIMES = 8  # a shortlist is this many times the sample, so that its own rounding hardly counts
 SHARE_TOLERANCE = 0.01  # how far a large stratum may be from its share, in a sample drawn fold by fold
@@ -182,11 +182,6 @@ class Pools:
         if len(pool.subsets) <= MANY_SUBSETS and self._in_proportion(by_fold, held, size):
             return by_fold
         return Pool(pool.subsets, draw, held=held, sizes=(size,))
-
-    def inner(self, train: RowSpec) -> list[tuple[RowSpec, RowSpec]]:
-        "The (subtrain, validation) pairs that the inner folds of `train` make; none if it has only one."
-        held = inner_folds(train, self.counts(train.pool))
-        return [(train.without(*folds), RowSpec(train.pool, folds)) for folds in held] if len(held) > 1 else []
 
     def part(self, dataset: Dataset, rows: RowSpec) -> Part:
         "`rows` as a learner sees them."
