@@ -18,6 +18,7 @@ import pytest
 from filelock import FileLock
 from helpers import Logged, fits_in, fresh_processes, nested_cv, sites, soak
 from pandas.testing import assert_frame_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold, ShuffleSplit
@@ -25,6 +26,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from soak_nb import Tuned, load
+from soak_nb.engine.store.fingerprint import columns_of, fingerprint
+from soak_nb.engine.store.writing import write_outputs
 
 STORED = Path(__file__).parent / "stored"
 REPLAYED = 1  # the fit that is repeated before any is reused
@@ -197,6 +200,20 @@ def test_fingerprints_are_the_same_in_another_process():
     code += "; print(fingerprint([Logged({'a', 'b'}), sites()]))"
     runs = [subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent) for _ in range(2)]
     assert runs[0] == runs[1]
+
+
+def test_a_matrix_counts_by_its_cells_and_a_sparse_one_stays_sparse():
+    def huge(values, columns, index_type=np.int32):
+        starts = np.r_[0, np.full(10**5, 2)].astype(index_type)
+        return sparse.csr_array((values, np.array(columns, index_type), starts), shape=(10**5, 10**9))
+
+    dense = np.arange(6.0).reshape(2, 3)
+    equal = [(huge([1.0, 2.0], [3, 7]), huge([2.0, 1.0], [7, 3], np.int64)), (dense, np.asfortranarray(dense))]
+    assert all(fingerprint(columns_of(one)) == fingerprint(columns_of(other)) for one, other in equal)
+    assert list(equal[0][1].indices) == [7, 3]
+    unlike = [huge([1.0, 2.0], [3, 7]), huge([1.0, 2.5], [3, 7]), huge([1.0, 2.0], [3, 8]), huge([1, 2], [3, 7])]
+    unlike += [dense, dense.reshape(3, 2), dense.astype("float32"), np.where(dense == 4, 0, dense)]
+    assert len({fingerprint(columns_of(matrix)) for matrix in unlike}) == len(unlike)
 
 
 def test_format_1_still_opens():
@@ -481,18 +498,18 @@ def test_a_first_run_that_fails_entirely_leaves_the_folder_free(tmp_path):
 
 
 def test_a_users_files_in_our_folder_are_kept(stored, tmp_path):
-    from soak_nb.engine.store.writing import write_outputs
-
     folder = tmp_path / "out"
     stored(**SMALL)
     for name in ("scores.csv", "scores.parquet"):
         (folder / name).write_text("mine")
     (folder / "comparisons.csv").write_bytes(b"same")  # with no receipt, but just what we would write
     stored(**SMALL)
-    (message,) = write_outputs(folder, b"new", b"same", b"first")
+    files = {"scores.csv": b"new", "comparisons.csv": b"same", "report.html": b"first", "figures/a.png": b"1"}
+    (message,) = write_outputs(folder, files)
     assert "Kept" in message and "scores.csv" in message
     (folder / "report.html").write_bytes(b"first, and my note")
-    assert len(write_outputs(folder, b"new", b"later", b"second")) == 2
+    assert len(write_outputs(folder, dict.fromkeys(files, b"later"))) == 2
+    assert (folder / "figures" / "a.png").read_bytes() == b"later"
     found = [(folder / name).read_text() for name in ("scores.csv", "scores.parquet", "comparisons.csv", "report.html")]
     assert found == ["mine", "mine", "later", "first, and my note"]
     (folder / "analysis.json").write_text('{"mine": 1}')

@@ -23,7 +23,7 @@ from .running.fold_findings import doubtful_classes
 from .store.writing import write_outputs
 from ..result import Result
 
-# %% ../../nbs/engine/commands.ipynb #0439f8c2
+# %% ../../nbs/engine/commands.ipynb #ec9930da
 _READING = (
     "categorical",
     "exclude",
@@ -75,7 +75,8 @@ def _inputs(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def _publish(result: Result, folder: Path) -> None:
-    kept = write_outputs(folder, as_csv(result.scores), as_csv(result.compare()), result.page().encode())
+    tables = {"scores.csv": as_csv(result.scores), "comparisons.csv": as_csv(result.compare())}
+    kept = write_outputs(folder, tables | {"report.html": result.page().encode()})
     print(f"{result.summary()}\n", *kept, f"The results are in {folder}", sep="\n", flush=True)
 
 

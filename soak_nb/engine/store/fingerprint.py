@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['checksum', 'columns_of', 'fingerprint']
 
-# %% ../../../nbs/engine/store/fingerprint.ipynb #212b088a
+# %% ../../../nbs/engine/store/fingerprint.ipynb #b60375f8
 import copyreg
 import json
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from types import MethodType
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import soak_nb
 
-# %% ../../../nbs/engine/store/fingerprint.ipynb #823b9174
+# %% ../../../nbs/engine/store/fingerprint.ipynb #ca3dd5a5
 def checksum(content: bytes) -> str:
     "The name that vouches for some bytes."
     return sha256(content).hexdigest()[:20]
@@ -33,11 +34,13 @@ def _column(values: pd.Series | pd.Index) -> list[object]:
     return [str(values.dtype), list(values)]
 
 
-def columns_of(table: pd.DataFrame) -> list[object]:
-    "What to fingerprint of a table whose index means nothing."
+def columns_of(table: pd.DataFrame | np.ndarray | sparse.csr_array) -> list[object]:
+    "What to fingerprint of a matrix, or of a table whose index means nothing."
+    if not isinstance(table, pd.DataFrame):
+        return [table]
     return [[name, _column(values)] for name, values in table.items()]
 
-# %% ../../../nbs/engine/store/fingerprint.ipynb #101efdfa
+# %% ../../../nbs/engine/store/fingerprint.ipynb #64016812
 def _name(code: object) -> str:
     package, name = str(getattr(code, "__module__", "")).partition(".")[0], getattr(code, "__qualname__", "")
     return package if package == "soak_nb" and name not in dir(soak_nb) else f"{package}.{name}"
@@ -53,6 +56,9 @@ def _pieces(x: object) -> list[object]:
             return _column(x)
         case np.ndarray():
             return [x.shape, str(x.dtype), x.tolist() if x.dtype.hasobject else checksum(x.tobytes())]
+        case sparse.csr_array():  # a stored zero counts, since to some learners only the others are gaps
+            x = x.sorted_indices()
+            return [x.shape, x.indptr.astype(np.int64), x.indices.astype(np.int64), x.data]
         case dict():
             return list(x.items())
         case list() | tuple():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BATCH_SECONDS', 'Saver']
 
-# %% ../../../nbs/engine/store/saving.ipynb #74380a6d
+# %% ../../../nbs/engine/store/saving.ipynb #8556fe22
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,16 +22,19 @@ from ..running.fit_record import FitRecord, Predicted
 from ..running.records import Run, scores_of
 from .fingerprint import checksum
 from .reading import FORMAT, OPENING, Manifest, manifest_of, packed, saved_records
-from .writing import OUTPUTS, write_whole
+from .writing import write_whole
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/store/saving.ipynb #3958bf4c
+# %% ../../../nbs/engine/store/saving.ipynb #ce2fc2a3
+_OUR_NAMES = ("analysis.json", "fits", "scores.csv", "comparisons.csv", "report.html")
+
+
 def _check_owner(folder: Path, analysis: str, run: Run) -> None:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"'{folder}' is a file. Give a folder to store the result in.")
     manifest, file = manifest_of(folder), folder / "analysis.json"
     if manifest is None:
-        taken = [name for name in (file.name, "fits", *OUTPUTS) if (p := folder / name).is_file() or any(p.glob("*"))]
+        taken = [name for name in _OUR_NAMES if (p := folder / name).is_file() or any(p.glob("*"))]
         if (folder / "fits" / analysis).is_dir():  # ours, if what stands for the manifest is a damaged one
             taken = [file.name] if file.exists() and not OPENING.startswith(file.read_bytes()[: len(OPENING)]) else []
         if taken:
