@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['VALIDATION_SHARE', 'best_round', 'EarlyStopped']
 
-# %% ../nbs/07_stopping.ipynb #b092f3ba
+# %% ../nbs/07_stopping.ipynb #f0034de8
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
-from .engine.learning.estimators import Estimator, Features, Wrapper, last_step
+from .engine.learning.boosters import predict_arguments
+from .engine.learning.estimators import Estimator, Features, Vector, Wrapper, last_step
 from .engine.learning.fitting import positive_last, seeded
 from .engine.learning.group_safety import check_group_safe
 from .engine.learning.own_loss import own_loss
@@ -40,7 +40,7 @@ def best_round(losses: Iterable[float], patience: int) -> int:
             break
     return best
 
-# %% ../nbs/07_stopping.ipynb #a8742705
+# %% ../nbs/07_stopping.ipynb #30274ebf
 VALIDATION_SHARE = 0.2  # as in a holdout
 
 
@@ -110,10 +110,10 @@ class EarlyStopped(Wrapper):
     def fit(
         self,
         X: Features,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,  # used in every fit and every score
-        groups: ArrayLike | None = None,  # rows that stay on one side of the split
-        strata: ArrayLike | None = None,  # labels kept in proportion; by default the classes
+        y: Vector,
+        sample_weight: Vector | None = None,  # used in every fit and every score
+        groups: Vector | None = None,  # rows that stay on one side of the split
+        strata: Vector | None = None,  # labels kept in proportion; by default the classes
     ) -> "EarlyStopped":
         "Find the best round, and make the final model from these rows."
         most, patience = self.checked_limits()
@@ -139,6 +139,9 @@ class EarlyStopped(Wrapper):
         self.n_rounds_ = _rounds_to_reach(best["subtrain"], final, metric) if matches else self.best_round_
         self.best_score_, self.estimator_ = float(best["validation"]), final.fit(self.n_rounds_)
         return self
+
+    def _options(self) -> dict[str, int]:
+        return predict_arguments(self.estimator_)
 
     def plot(self) -> "ggplot":
         "The subtrain and validation score after each round."

@@ -5,21 +5,20 @@
 # %% auto #0
 __all__ = ['ROUNDING', 'candidates_of', 'winning', 'Choice', 'choose', 'account', 'fit_learner', 'Tuned']
 
-# %% ../nbs/08_tuning.ipynb #b927fcbc
+# %% ../nbs/08_tuning.ipynb #e5d0afea
 from collections.abc import Callable, Hashable
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils.validation import check_is_fitted
 
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
-from .engine.learning.estimators import Candidate, Estimator, Features, ParameterValues, Wrapper
+from .engine.learning.estimators import Candidate, Estimator, Features, ParameterValues, Vector, Wrapper
 from .engine.learning.fitting import positive_last
 from .engine.learning.grid import Grid
 from .engine.learning.protocol import Curve, Learner, Model, Search, Untuned, lined_up, storable
@@ -113,7 +112,7 @@ def fit_learner(
     choice = choose(curves, learner.metric, learner.rule)
     return learner.refit(train, choice.winner), account(learner, curves, choice)
 
-# %% ../nbs/08_tuning.ipynb #6eb1bdf9
+# %% ../nbs/08_tuning.ipynb #91ced873
 class Tuned(Wrapper):
     "An estimator that chooses its hyper-parameters on validation and refits on train."
 
@@ -149,10 +148,10 @@ class Tuned(Wrapper):
     def fit(
         self,
         X: Features,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,  # used in every fit and every score
-        groups: ArrayLike | None = None,  # rows that stay on one side of every split
-        strata: ArrayLike | None = None,  # labels kept in proportion; by default the classes
+        y: Vector,
+        sample_weight: Vector | None = None,  # used in every fit and every score
+        groups: Vector | None = None,  # rows that stay on one side of every split
+        strata: Vector | None = None,  # labels kept in proportion; by default the classes
     ) -> "Tuned":
         "Score the candidates, choose one, and fit it to all these rows."
         dataset = as_dataset(X, y, is_classifier(self.estimator), sample_weight, groups, strata)

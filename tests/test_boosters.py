@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, nested_cv
+from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance
@@ -129,6 +130,13 @@ def test_a_booster_follows_seed_and_keeps_to_the_thread_limit(library, capfd, tm
     assert np.array_equal(first.predict(X), again.predict(X)) and not np.array_equal(first.predict(X), other.predict(X))
     assert first.get_params()["thread_count" if library == "CatBoost" else "n_jobs"] == 1
     assert capfd.readouterr().out == "" and not list(tmp_path.iterdir())
+
+
+@each_library
+def test_a_sparse_array_gives_what_a_sparse_matrix_gives(library):
+    stopped = EarlyStopped(booster(library, "Regressor", n_estimators=3))
+    array, matrix = (stopped.fit(kind(X), Y).predict(kind(X)) for kind in (sparse.csr_array, sparse.csr_matrix))
+    np.testing.assert_array_equal(array, matrix)
 
 
 def test_catboost_with_a_list_of_categories_or_its_own_share():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BOOSTERS', 'Examples', 'Booster', 'LightGBM', 'XGBoost', 'CatBoost', 'booster_of', 'predict_arguments', 'Recoded']
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #e216d578
+# %% ../../../nbs/engine/learning/boosters.ipynb #c741375c
 import warnings
 from collections.abc import Callable, Hashable
 from copy import deepcopy
@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.metaestimators import available_if
 
-from .estimators import Estimator, Features, StandIn, inner_has, last_step
+from .estimators import Estimator, Features, StandIn, last_step
 
 # %% ../../../nbs/engine/learning/boosters.ipynb #b81f26b8
 class Examples(NamedTuple):
@@ -89,7 +90,7 @@ class Booster:
         "Set the model to `report` its predictions for each validation set after each round; keywords likewise."
         raise NotImplementedError
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #58cedc1a
+# %% ../../../nbs/engine/learning/boosters.ipynb #a57481ba
 _MORE_ROUNDS = ("num_iterations", "num_iteration", "n_iter", "max_iter", "num_tree", "num_trees")
 
 
@@ -195,9 +196,13 @@ def booster_of(model: object) -> Booster | None:
 
 def predict_arguments(model: Estimator) -> dict[str, int]:
     "Keywords that hold a prediction to the thread limit. Only CatBoost forgets the limit that it was fitted with."
-    return {"thread_count": 1} if isinstance(booster_of(last_step(model)), CatBoost) and _one_thread() else {}
+    last = last_step(model)
+    if not (isinstance(booster_of(last), CatBoost) and _one_thread()):
+        return {}
+    passed_on = last is model or not get_config()["enable_metadata_routing"]
+    return {"thread_count": 1} if passed_on else {}
 
-# %% ../../../nbs/engine/learning/boosters.ipynb #5b8477fe
+# %% ../../../nbs/engine/learning/boosters.ipynb #4ef39621
 def _category_columns(X: Features) -> list[Hashable]:
     return list(X.select_dtypes(["category", "object", "string"])) if isinstance(X, pd.DataFrame) else []
 
@@ -212,10 +217,13 @@ class Recoded(StandIn):
         booster, columns = booster_of(self.estimator), _category_columns(train.X)
         self.labels_ = np.unique(train.y) if isinstance(booster, XGBoost) and is_classifier(self.estimator) else None
         self.as_text_ = columns if isinstance(booster, CatBoost) else []
+        self.as_matrix_ = isinstance(booster, CatBoost) and isinstance(train.X, sparse.sparray)
         text = [name for name in columns if train.X[name].dtype != "category" and name not in self.as_text_]
         self.levels_ = {name: pd.Categorical(train.X[name]).categories for name in text}
 
     def _input(self, X: Features) -> Features:
+        if self.as_matrix_:
+            return sparse.csr_matrix(X)
         if self.levels_ or self.as_text_:
             X = X.copy()
         for name, levels in self.levels_.items():
@@ -259,17 +267,16 @@ class Recoded(StandIn):
         "The fitted booster itself, if there is nothing to translate."
         labels = self.labels_
         numbered = labels is None or (labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels))))
-        return self.estimator_ if numbered and not self.levels_ and not self.as_text_ else self
+        return self.estimator_ if numbered and not (self.levels_ or self.as_text_ or self.as_matrix_) else self
 
     classes_ = property(lambda self: self._model().classes_ if self.labels_ is None else self.labels_)
 
-    def predict(self, X: Features) -> np.ndarray:
-        predicted = self._model().predict(self._input(X), **predict_arguments(self.estimator_))
-        return np.ravel(predicted) if self.labels_ is None else self.labels_[predicted]
+    def _options(self) -> dict[str, int]:
+        return predict_arguments(self.estimator_)
 
-    @available_if(inner_has("predict_proba"))
-    def predict_proba(self, X: Features) -> np.ndarray:
-        return self._model().predict_proba(self._input(X), **predict_arguments(self.estimator_))
+    def predict(self, X: Features) -> np.ndarray:
+        predicted = np.ravel(super().predict(X))
+        return predicted if self.labels_ is None else self.labels_[predicted]
 
     def score(self, X: Features, y: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
         measure = accuracy_score if is_classifier(self) else r2_score

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_all_rows', 'Escorted']
 
-# %% ../../../nbs/engine/learning/escort.ipynb #95c40dc3
+# %% ../../../nbs/engine/learning/escort.ipynb #31e3a97d
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from ..data.dataset import as_dataset
+from .boosters import predict_arguments
 from .estimators import Estimator, Features, StandIn, fresh, inner_has
 
-# %% ../../../nbs/engine/learning/escort.ipynb #2d0f6e84
+# %% ../../../nbs/engine/learning/escort.ipynb #a07117b0
 def check_all_rows(X: Features, n: int) -> None:
     "Refuse features that are not the `n` rows whose groups are known."
     if (X.shape[0] if hasattr(X, "shape") else len(X)) != n:
@@ -50,6 +51,9 @@ class Escorted(StandIn):
         dataset = as_dataset(X, y, is_classifier(self.estimator), sample_weight, self.groups, self.strata)
         self.estimator_ = fit_nested(self.estimator, dataset.whole(), self.seed)
         return self
+
+    def _options(self) -> dict[str, int]:
+        return predict_arguments(self.estimator_)
 
     @available_if(inner_has("transform"))
     def transform(self, X: Features) -> Features:

@@ -6,13 +6,12 @@
 __all__ = ['seeded', 'positive_last', 'tell_positive', 'is_pairwise', 'check_square', 'OnTrainColumns', 'columns_of', 'aligned',
            'predict']
 
-# %% ../../../nbs/engine/learning/fitting.ipynb #8bfba523
+# %% ../../../nbs/engine/learning/fitting.ipynb #805e8250
 from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing, get_tags
 
 from ..data.columns import few
@@ -23,6 +22,7 @@ from soak_nb.engine.learning.estimators import (
     Estimator,
     Features,
     StandIn,
+    Vector,
     Wrapper,
     fresh,
     is_estimator,
@@ -47,8 +47,8 @@ def seeded(estimator: Estimator, seed: int) -> Estimator:
             part.random_state = seed
     return copy
 
-# %% ../../../nbs/engine/learning/fitting.ipynb #76ac369d
-def positive_last(dataset: Dataset, y: ArrayLike, metrics: list[Metric], positive: Hashable) -> Dataset:
+# %% ../../../nbs/engine/learning/fitting.ipynb #704df121
+def positive_last(dataset: Dataset, y: Vector, metrics: list[Metric], positive: Hashable) -> Dataset:
     "`dataset`, whose target is `y`, with the positive class at the end of its class list if that matters."
     if positive is None and (dataset.classes is None or not any(metric.needs_positive for metric in metrics)):
         return dataset

@@ -17,7 +17,7 @@ from .estimators import Estimator, Features, last_step
 from .group_safety import group_safe
 from .routing import fit_weighted, has_said
 
-# %% ../../../nbs/engine/learning/head.ipynb #a787cbef
+# %% ../../../nbs/engine/learning/head.ipynb #03030ce2
 class _Outlet(BaseEstimator):
     def fit(self, X: Features, y: np.ndarray) -> "_Outlet":
         self.X_, self.y_ = X, y
@@ -46,7 +46,7 @@ class Head:
         target = part.target
         fit_weighted(self.steps, part.X if X is None else X, target, weight)
         outlet = last_step(self.steps)
-        self.X, self.part = outlet.X_, part if outlet.y_ is target else _resampled(part, outlet.X_, outlet.y_)
+        self.X, self.part = outlet.X_, part if outlet.y_ is target else _with_target(part, outlet.X_, outlet.y_)
 
     def transform(self, X: Features) -> Features:
         "Other rows, as the model is given them to predict."
@@ -57,9 +57,11 @@ class Head:
         return with_last_step(self.steps, model)
 
 
-def _resampled(part: Part, X: Features, target: np.ndarray) -> Part:
-    if len(target) == len(part) and np.array_equal(target, part.target):
-        return part
+def _with_target(part: Part, X: Features, target: np.ndarray) -> Part:
     classes = part.dataset.classes
     y = np.asarray(target) if classes is None else part.dataset.labels.get_indexer(target)
+    if len(y) == len(part):
+        return Dataset(X, y, classes, part.weight, part.groups, part.strata).whole()
+    if part.dataset.weight is not None:
+        raise ValueError("A pipeline that changes its rows cannot use weights. Leave the weights out.")
     return Dataset(X, y, classes).whole()

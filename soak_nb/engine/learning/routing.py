@@ -59,7 +59,7 @@ def has_said(estimator: Estimator, answer: bool, method: str = "fit") -> bool:
     askers = (part for part in parts(estimator) if hasattr(type(part), f"set_{method}_request"))
     return any(request_of(part, method) is answer for part in askers if not isinstance(part, Escorted))
 
-# %% ../../../nbs/engine/learning/routing.ipynb #ec365be1
+# %% ../../../nbs/engine/learning/routing.ipynb #fa72dc6f
 def _takes_weights(model: Estimator) -> bool:
     any_keyword = any(p.kind is Parameter.VAR_KEYWORD for p in signature(model.fit).parameters.values())
     has_default_model = "regressor" in parameters(model, deep=False)
@@ -78,6 +78,9 @@ def check_weights(estimator: Estimator) -> None:
             raise ValueError(f"A pipeline with {samplers[0]} cannot use weights, as its rows change. {fix}")
         check_weights(estimator.steps[-1][1])
         return
+    scoring = parameters(estimator, deep=False).get("scoring")
+    if _is_router(estimator) and callable(scoring) and not hasattr(scoring, "set_score_request"):
+        raise ValueError(f"{name} cannot use weights in a scoring function. Give it a scorer from make_scorer.")
     passes_on = _is_router(estimator) or isinstance(estimator, Wrapper)
     inside = [model for model in variants(estimator) or children(estimator).values() if hasattr(model, "predict")]
     if not (passes_on and inside) and not _takes_weights(estimator):
