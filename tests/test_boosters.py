@@ -133,6 +133,7 @@ def test_a_booster_follows_seed_and_keeps_to_the_thread_limit(library, capfd, tm
 
 
 @each_library
+@pytest.mark.filterwarnings("ignore:Converting data to scipy")
 def test_a_sparse_array_gives_what_a_sparse_matrix_gives(library):
     stopped = EarlyStopped(booster(library, "Regressor", n_estimators=3))
     array, matrix = (stopped.fit(kind(X), Y).predict(kind(X)) for kind in (sparse.csr_array, sparse.csr_matrix))

@@ -6,7 +6,7 @@
 __all__ = ['DEFAULT_ROUNDS', 'DEFAULT_PATIENCE', 'Enough', 'Watched', 'own_limits', 'without_stopping', 'check_stoppable',
            'stopping_split', 'Rounds', 'rounds_of']
 
-# %% ../../../nbs/engine/learning/rounds.ipynb #d1524e78
+# %% ../../../nbs/engine/learning/rounds.ipynb #f96ba974
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
 from ..data.dataset import Part
-from .boosters import Booster, CatBoost, Examples, Recoded, booster_of, predict_arguments
+from .boosters import BoostingLibrary, CatBoost, Examples, Recoded, booster_of, predict_arguments
 from .estimators import Estimator, Features, fresh, last_step, parameters
 from .fitting import aligned, is_pairwise, predict
 from .group_safety import group_safe
@@ -165,13 +165,13 @@ class _Stages(Rounds):
     def _fit(self, rounds: int) -> Estimator:
         return self._grow(fresh(self.model), rounds)
 
-# %% ../../../nbs/engine/learning/rounds.ipynb #fd713c29
+# %% ../../../nbs/engine/learning/rounds.ipynb #d9e3dd3b
 class _Interrupted(Exception):
     "Enough rounds have been seen."
 
 
 class _BoosterRounds(Rounds):
-    def _model_to_fit(self) -> tuple[Booster, Estimator]:
+    def _model_to_fit(self) -> tuple[BoostingLibrary, Estimator]:
         booster, model = booster_of(self.model), deepcopy(self.model)
         assert booster is not None
         booster.put(model, booster.rounds, max(self.most, own_limits(model)[0]))
