@@ -60,7 +60,7 @@ def paired_t(scores: np.ndarray, reference: np.ndarray) -> Estimate:
     se = variance_of_mean(scores - reference) ** 0.5
     return Estimate(mean_difference(scores, reference), se, len(scores) - 1, "folds")
 
-# %% ../nbs/11_significance.ipynb #c9255a80
+# %% ../nbs/11_significance.ipynb #4dc881db
 class UnitEffects(NamedTuple):
     "A mean score, or a difference of two, taken apart by independent unit."
 
@@ -68,13 +68,14 @@ class UnitEffects(NamedTuple):
     effect: np.ndarray  # of each unit on `value`
     share: np.ndarray  # of each unit in the weight; they add up to 1
     step: float = 0.0  # for a rate, the change that one more disagreement would make
+    bias: float = 0.0  # from scoring small test sets apart
 
     def variance(self) -> float:
-        "The variance of `value` over fresh samples of units."
+        "The mean squared error of `value` over fresh samples of units."
         if self.share.max() > 1 - 1e-9:
             return np.nan  # one unit shows no spread
         # A unit drags the mean towards itself, which hides that share of its distance.
-        return float(np.sum(self.effect**2 / (1 - self.share))) + self.step**2
+        return float(np.sum(self.effect**2 / (1 - self.share))) + self.step**2 + self.bias**2
 
     def n_effective(self) -> float:
         "The number of equal units that would give as much information."

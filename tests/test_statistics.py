@@ -118,6 +118,12 @@ def test_the_interval_is_the_t_interval_of_the_rows_with_twice_the_variance():
     np.testing.assert_allclose(compared(leave_one_out)[["low", "high"]].iloc[0], expected)
 
 
+def test_the_interval_allows_for_the_bias_of_small_test_sets():
+    predictions = predictions_of({"same": 0, "other": 2}, 5000).assign(fold=lambda table: table.row)
+    found = compared(predictions, "rmse").iloc[0]  # each fold's RMSE is an absolute error, a fifth too small
+    assert found.difference < 0.9 * (5**0.5 - 1) and found.low < 5**0.5 - 1 < found.high
+
+
 def test_an_interval_stays_in_the_range_of_its_metric():
     predictions = predictions_of({"same": 0, "other": 3}, 24, 3, classes=2).assign(group=lambda t: t.row // 8)
     found = compared(predictions, "auc").iloc[0]

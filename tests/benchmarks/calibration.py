@@ -102,6 +102,7 @@ SHIFTED = [
     Setting(Design((300,) * 3, shift=1), metrics=("rmse", "r2", "root_mean_huber")),
     Setting(Design((40,) * 4, shift=1.5, noise="skewed"), metrics=("rmse", "mae"), folds=10),
     Setting(Design((200, 200), shift=1.5, noise="heavy"), metrics=("rmse", "mae")),
+    Setting(Design((3000, 3000), shift=1.5, noise="heavy"), metrics=("rmse", "mae")),
     Setting(Design((200, 200), shift=1, weights=True)),
     Setting(Design((10, 10), group=20, shift=1.5)),
     Setting(Design((2000, 2000), shift=0.3)),
@@ -117,9 +118,9 @@ POWER = [
     Setting(Design((100,) * 6, shift=0.75)),
     Setting(Design((200, 200), shift=0.6, noise="skewed")),
     Setting(Design((40,) * 3, group=5, shift=0.8)),
-    Setting(Design((400,) * 3, positive=0.3, shift=-0.8)),
+    Setting(Design((400,) * 3, positive=0.3, shift=-0.9)),
     Setting(Design((200,) * 3, "diamond prices", shift=0.2)),
-    Setting(Design((200,) * 3, "log diamond prices", shift=0.015)),
+    Setting(Design((200,) * 3, "log diamond prices", shift=0.013)),
     Setting(Design((30, 500, 500))),
     Setting(Design((100,) * 4, "log diamond prices")),
     Setting(Design((100,) * 4, "digits above 4")),
@@ -146,6 +147,7 @@ def judge_intervals(table, truth):
     similar = (table.verdict == "similar").to_numpy()
     return {
         "withheld": withheld * 1.0,
+        "misleads": 1.0 * (~withheld & ~covers),
         "covers": np.where(withheld, np.nan, covers),
         "similar": np.where(beyond, similar, np.nan),
     }
@@ -185,7 +187,7 @@ def rates(outcomes):
     covers = outcomes.pivot_table("covers", "metric", "kind").reindex(columns=["full", "equal", "learners"])
     blamed = outcomes.groupby(["metric", "study"]).blamed.max().groupby("metric").mean()
     table = by_metric.study.nunique().to_frame("studies").join(blamed).join(covers)
-    return table.join(by_metric[["similar", "withheld"]].mean())
+    return table.join(by_metric[["similar", "withheld", "misleads"]].mean())
 
 
 def near_a_limit(table):
@@ -241,7 +243,9 @@ def main():
             print_row([setting], power(setting, args.studies))
         return
     covers = ["Covers: full", "Covers: equal", "Covers: learners"]
-    print_head(["Setting", "Metric"], ["Studies", "Blamed", *covers, "Falsely similar", "Withheld"])
+    print_head(
+        ["Setting", "Metric"], ["Studies", "Blamed", *covers, "Falsely similar", "Withheld", "Misses, not withheld"]
+    )
     for setting in settings:
         for metric, (studies, *shares) in calibration(setting, args.studies, args.more).iterrows():
             print_row([setting, metric, int(studies)], shares)

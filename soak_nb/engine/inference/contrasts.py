@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCORE_TOLERANCE', 'Contrast', 'RowEvidence', 'Contrasts']
 
-# %% ../../../nbs/engine/inference/contrasts.ipynb #7fa29246
+# %% ../../../nbs/engine/inference/contrasts.ipynb #aacf6ea4
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .effects import difference, few_rows_dominate, model_effects
+from .effects import difference, few_rows_dominate, model_effects, small_set_bias
 from .prediction_tables import PredictionTable, Tested
 from .score_tables import FoldScore, ModelKey, fold_scores
 from ...metrics import Metric
 from ...significance import Estimate, UnitEffects, corrected_t, p_value, paired_t, row_test
 
-# %% ../../../nbs/engine/inference/contrasts.ipynb #2ff0a330
+# %% ../../../nbs/engine/inference/contrasts.ipynb #582d9796
 class Contrast(NamedTuple):
     "One model minus another, on the folds that count."
 
@@ -68,7 +68,9 @@ class Contrasts:
             return None
         scores, effects = model_effects(self.metric, sets)
         reproduced = np.allclose(scores, [score.value for score in stated], rtol=SCORE_TOLERANCE, atol=1e-9)
-        return RowEvidence(sets, effects) if reproduced else None
+        if not reproduced:
+            return None
+        return RowEvidence(sets, effects._replace(bias=small_set_bias(self.metric, sets, effects.value)))
 
     def mean_score(self, model: ModelKey) -> float:
         "A model's mean over folds; NaN if it has no scores."
