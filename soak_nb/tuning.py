@@ -84,11 +84,9 @@ def choose(curves: list[Curve], metric: Metric, rule: str = "best") -> Choice:
     se = values.std(axis=0, ddof=min(1, len(values) - 1)) / np.sqrt(len(values))
     return Choice(ids, mean, se, winning(-mean if metric.higher_is_better else mean, se, rule))
 
-# %% ../nbs/08_tuning.ipynb #bf85c3e3
+# %% ../nbs/08_tuning.ipynb #4b7655b9
 def account(search: Search, curves: list[Curve], choice: Choice) -> dict[str, Any]:
     "The candidates, their validation scores and the winner."
-    loss = 1 - choice.mean if search.metric.higher_is_better else choice.mean
-    chosen = float(loss[choice.position])
     return {
         "metric": search.metric.name,
         "candidate": choice.candidates.tolist(),
@@ -97,7 +95,7 @@ def account(search: Search, curves: list[Curve], choice: Choice) -> dict[str, An
         "se": [x if isfinite(x) else None for x in choice.se.tolist()],
         "chosen": choice.position,
         "problem": next((curve.problem for curve in curves if curve.problem), ""),
-    } | ({"tuning_loss": chosen, "regret": chosen - float(np.nanmin(loss))} if search.rule == "one_se" else {})
+    }
 
 # %% ../nbs/08_tuning.ipynb #a941c5ef
 def fit_learner(
