@@ -25,7 +25,7 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #27b5a076
+# %% ../nbs/16_analysis.ipynb #5a530236
 def soak(
     data: pd.DataFrame,
     *,
@@ -36,9 +36,9 @@ def soak(
     stratify: Labels = None,  # columns to keep in proportion within each subset; by default the class
     weight: Hashable = None,  # a column of row weights, for every fit and every score
     task: str | None = None,  # "classification" or "regression"; by default from the estimators, else the target
-    positive: Hashable = None,  # the positive one of two classes; by default the last in order
+    positive: Hashable = None,  # the positive one of two classes; needed if a metric asks and the labels do not say
     learners: Any = "linear",  # built-in names or estimators, in a list or named in a dict
-    metrics: Any = None,  # names or functions, the main one first; by default `rmse`, `error_rate`, or `auc` for a rare class
+    metrics: Any = None,  # names or functions, the main one first; by default one that suits the target
     folds: int | str = 10,  # a number, or the name of a column of fold labels
     test_subsets: Labels = None,  # the subsets to predict; by default all
     train_on: str | Iterable[str] = TRAIN_ON,  # which train sets to fit
@@ -82,7 +82,9 @@ def soak(
     options = RunOptions(n_jobs=n_jobs, progress=progress, keep=keep, store=store, replay=replay, client=client)
     study = Study(data, settings)
     run, scores = run_study(study, options)
-    return Result(run, study.metrics, scores)
+    result = Result(run, study.metrics, scores)
+    result.study = study  # type: ignore[attr-defined]
+    return result
 
 # %% ../nbs/16_analysis.ipynb #37253614
 def nested_cv(

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Check', 'check', 'trial']
 
-# %% ../nbs/10_checks.ipynb #4da58934
+# %% ../nbs/10_checks.ipynb #9099106c
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from .engine.data.columns import plural
+from .engine.data.columns import few, plural
 from .engine.running.feature_findings import Finding
 from .engine.running.fold_findings import counts_of
 from .engine.running.study import Settings, Study
@@ -36,7 +36,7 @@ class Check:
         lines = [f"{plural(len(found), 'finding')}:" if found else "No findings.", *found, "", "Rows in each fold:"]
         return "\n".join([*lines, table.to_string(max_rows=60, max_cols=20), "", f"Fits: {fits}."])
 
-# %% ../nbs/10_checks.ipynb #fe7f0ec1
+# %% ../nbs/10_checks.ipynb #cf006512
 def check(
     data: pd.DataFrame,
     *,
@@ -53,6 +53,10 @@ def check(
             raise
         study = Study(data, replace(asked, folds=most))
         first = [Finding("small subset", subset, f"{error} The counts here are for {most} folds.")]
+    if small := study.cells.too_small:
+        names = few(study.cells.subset.labels[small], 20)
+        message = f"Subsets that cannot fill the folds are trained on, but not tested: {names}."
+        first.append(Finding("small subset", study.settings.subset, f"{message} Use fewer folds, or merge subsets."))
     findings = pd.DataFrame(first + study.findings, columns=Finding._fields)
     return Check(counts_of(study.dataset, study.cells), study.fits, findings)
 

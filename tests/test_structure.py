@@ -12,10 +12,19 @@ LAYERS = {
     "data": ["terminology", "metrics", "engine.data", "engine.drawing", "engine.figure_layout"],
     "splitting": ["folds", "holdouts", "splits", "equal_sizes", "engine.splitting"],
     "learning": ["stopping", "tuning", "topics.sealing", "topics.choosing", "engine.learning", "engine.lasso"],
-    "running": ["nested", "checks", "engine.running", "engine.store"],
-    "inference": ["significance", "crossover", "comparisons", "verdicts", "engine.inference"],
+    "running": ["nested", "checks", "topics.adapting", "engine.running", "engine.store"],
+    "inference": [
+        "significance",
+        "crossover",
+        "comparisons",
+        "verdicts",
+        "engine.inference",
+        "topics.estimates",
+        "topics.across_subsets",
+        "topics.calibration",
+    ],
     "presenting": ["result", "topics.nested_result", "engine.report", "engine.figures"],
-    "entry": ["analysis", "engine.files", "engine.commands", "engine.cli"],
+    "entry": ["analysis", "engine.outside", "engine.files", "engine.commands", "engine.cli"],
 }
 PACKAGE = ROOT / "soak_nb"
 MODULES = {

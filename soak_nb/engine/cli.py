@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import soak_nb
 
-# %% ../../nbs/engine/cli.ipynb #cdd5d2ba
+# %% ../../nbs/engine/cli.ipynb #b75f4b64
 def _number_or_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
@@ -27,6 +27,16 @@ class _Option(NamedTuple):
     how: dict[str, Any]  # further keywords of `add_argument`
 
 
+_LEARNERS = "linear (the default), linear_1se (the SOAK paper's, which keeps fewer features), neighbors, tree, boosting"
+_METRICS = (
+    "the main one first. For numbers: rmse (the default), mse, mae, r2, poisson_deviance. For classes: error_rate (the "
+    "default), auc (the default if one of two classes holds under a fifth of the rows), accuracy, balanced_accuracy, "
+    "log_loss, brier, sensitivity, specificity, precision, f1, average_precision"
+)
+_TRAIN_ON = (
+    "by default same, other and all; also past (the earlier subsets, if they are numbers or dates) and adapted (other, "
+    "with its offset and slope refitted here)"
+)
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 _COLUMNS, _COLUMN, _COUNT = _NAMES | {"metavar": "COL"}, {"metavar": "COL"}, {"type": int, "metavar": "N"}
 _OPTIONS: dict[str, dict[str, _Option]] = {
@@ -38,9 +48,9 @@ _OPTIONS: dict[str, dict[str, _Option]] = {
         "--stratify": _Option("columns to keep in proportion; by default the class", _COLUMNS),
         "--weight": _Option("row weights, for every fit and score", _COLUMN),
         "--task": _Option("needed if the target is a few whole numbers", {"choices": ["classification", "regression"]}),
-        "--positive": _Option("the positive one of two classes", {"metavar": "CLASS"}),
-        "--learners": _Option("any of linear (the default), neighbors, tree, boosting", _NAMES),
-        "--metrics": _Option("the main one first; by default error_rate or rmse", _NAMES),
+        "--positive": _Option("the positive one of two classes, for metrics such as sensitivity", {"metavar": "CLASS"}),
+        "--learners": _Option(_LEARNERS, _NAMES),
+        "--metrics": _Option(_METRICS, _NAMES),
         "--folds": _Option("a number (10) or a column", {"type": _number_or_column, "metavar": "K"}),
         "--curve": _Option("times to halve the train set, for learning curves", _COUNT),
         "--draws": _Option("random samples for each reduced size", _COUNT),
@@ -49,6 +59,7 @@ _OPTIONS: dict[str, dict[str, _Option]] = {
     },
     "subsets": {
         "--test-subsets": _Option("the subsets to predict; by default all", _NAMES),
+        "--train-on": _Option(_TRAIN_ON, _NAMES),
         "--no-equal-size": _Option(
             "fit at full size only, as in the paper", {"action": "store_false", "dest": "equal_size"}
         ),
