@@ -19,7 +19,7 @@ from .score_tables import FoldScore, ModelKey, fold_scores
 from ...metrics import Metric
 from ...significance import Estimate, UnitEffects, corrected_t, p_value, paired_t, row_test
 
-# %% ../../../nbs/engine/inference/contrasts.ipynb #582d9796
+# %% ../../../nbs/engine/inference/contrasts.ipynb #aa06cdde
 class Contrast(NamedTuple):
     "One model minus another, on the folds that count."
 
@@ -77,20 +77,36 @@ class Contrasts:
         values = [score.value for score in self.models.get(model, {}).values()]
         return sum(values) / len(values) if values else np.nan
 
-    def between(self, model: ModelKey, reference: ModelKey) -> Contrast:
-        "`model` minus `reference`."
-        own, theirs = self.models.get(model, {}), self.models.get(reference, {})
-        folds = tuple(fold for fold in theirs if fold in own)
-        if not folds:
-            return Contrast()
+    def shared_folds(self, model: ModelKey, reference: ModelKey) -> tuple[Hashable, ...]:
+        "The folds on which both models have a score."
+        return tuple(fold for fold in self.models.get(reference, {}) if fold in self.models.get(model, {}))
+
+    def evidence(self, model: ModelKey, reference: ModelKey) -> tuple[RowEvidence, RowEvidence] | None:
+        "Both models' rows on the folds that they share; None unless they allow the test over rows."
+        folds = self.shared_folds(model, reference)
+        a, b = self._evidence(model, folds), self._evidence(reference, folds)
+        return (a, b) if a and b and all(np.array_equal(x.row, y.row) for x, y in zip(a.sets, b.sets)) else None
+
+    def fold_test(self, model: ModelKey, reference: ModelKey) -> Estimate:
+        "`model` minus `reference`, from their fold scores alone."
+        own, theirs, folds = self.models[model], self.models[reference], self.shared_folds(model, reference)
         sides = [own[fold] for fold in folds], [theirs[fold] for fold in folds]
         scores, references = (np.array([score.value for score in side]) for side in sides)
-        a, b, heavy_tail = self._evidence(model, folds), self._evidence(reference, folds), False
-        if self.predictions and a and b and all(np.array_equal(x.row, y.row) for x, y in zip(a.sets, b.sets)):
+        return corrected_t(scores, references, _test_over_train(*sides, max(len(own), len(theirs))))
+
+    def between(self, model: ModelKey, reference: ModelKey) -> Contrast:
+        "`model` minus `reference`."
+        folds = self.shared_folds(model, reference)
+        if not folds:
+            return Contrast()
+        sides = [[self.models[side][fold] for fold in folds] for side in (model, reference)]
+        scores, references = (np.array([score.value for score in side]) for side in sides)
+        if self.predictions and (found := self.evidence(model, reference)):
+            a, b = found
             estimate = row_test(difference(a.effects, b.effects), self.predictions.units)
             heavy_tail = few_rows_dominate(self.metric, [a.sets, b.sets])
         else:
-            estimate = corrected_t(scores, references, _test_over_train(*sides, max(len(own), len(theirs))))
+            estimate, heavy_tail = self.fold_test(model, reference), False
         n_train, n_train_reference = (sum(score.n_train for score in side) / len(folds) for side in sides)
         return Contrast(
             estimate=estimate,
