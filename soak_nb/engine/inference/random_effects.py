@@ -34,7 +34,7 @@ def reml(y: np.ndarray, v: np.ndarray) -> float:
     bounds = grid[best - 1], grid[min(best + 1, len(grid) - 1)]
     return float(minimize_scalar(_deviance, bounds=bounds, args=(y, v), options={"xatol": ROUNDING * grid[best]}).x)
 
-# %% ../../../nbs/engine/inference/random_effects.ipynb #bb51dd86
+# %% ../../../nbs/engine/inference/random_effects.ipynb #01eddd8d
 class RandomEffects(NamedTuple):
     "The distribution of the subsets' true values."
 
@@ -42,15 +42,15 @@ class RandomEffects(NamedTuple):
     se: float  # of the mean
     tau2: float
     i2: float  # the share of a typical subset's variance that is not chance
-    count: int
+    subsets: int
 
     def mean_interval(self, alpha: float) -> np.ndarray:
         "For the mean over all subsets that there might be."
-        return self.mean + stdtrit(self.count - 1, alpha / 2) * self.se * np.array([1, -1])
+        return self.mean + stdtrit(self.subsets - 1, alpha / 2) * self.se * np.array([1, -1])
 
     def prediction_interval(self, alpha: float) -> np.ndarray:
         "For the true value of one more subset (Higgins, Thompson and Spiegelhalter, 2009)."
-        return self.mean + stdtrit(self.count - 2, alpha / 2) * np.sqrt(self.tau2 + self.se**2) * np.array([1, -1])
+        return self.mean + stdtrit(self.subsets - 2, alpha / 2) * np.sqrt(self.tau2 + self.se**2) * np.array([1, -1])
 
 
 def random_effects(y: np.ndarray, v: np.ndarray) -> RandomEffects:
