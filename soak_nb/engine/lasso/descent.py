@@ -20,25 +20,24 @@ from ..data.compiled import vector_kernel
 from .active_set import Active, empty_set, enter, leave, refresh, solve
 from .loss import Point, Problem, add, correlate, dot, evaluate, null_scores, origin, row_losses
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #bcb2b1b3
+# %% ../../../nbs/engine/lasso/descent.ipynb #32f73886
 FEWEST_ADMITTED = 10  # at a time, and a quarter more of those active: the set can grow fast, but few enter in vain
 
 
 @vector_kernel
 def _admit(problem: Problem, at: Point, active: Active, watched: np.ndarray, bar: float) -> int:
     "Let in the `watched` variables whose gradient is furthest beyond the `bar`, and count them."
-    pull, entered = np.empty(len(watched)), 0
-    for a, v in enumerate(watched):
-        pull[a] = abs(at.gradient[v]) if active.sign[v] == 0 and v >= len(problem.y) else 0.0
-    for _ in range(FEWEST_ADMITTED + active.size[0] // 4):
-        best = 0
-        for a in range(len(watched)):
+    beyond, pull, count = np.empty(len(watched), np.int64), np.empty(len(watched)), 0
+    for v in watched:
+        if abs(at.gradient[v]) > bar and active.sign[v] == 0 and v >= len(problem.y):
+            beyond[count], pull[count], count = v, abs(at.gradient[v]), count + 1
+    admitted = min(count, FEWEST_ADMITTED + active.size[0] // 4)
+    for place in range(admitted):  # sort the furthest to the front
+        best = place
+        for a in range(place, count):
             best = a if pull[a] > pull[best] else best
-        if pull[best] <= bar:
-            break
-        v, pull[best] = watched[best], 0.0
-        entered += enter(problem, active, v, -np.sign(at.gradient[v]), entered == 0)
-    return entered
+        beyond[place], beyond[best], pull[best] = beyond[best], beyond[place], pull[place]
+    return enter(problem, active, beyond[:admitted], at.gradient) if admitted else 0
 
 # %% ../../../nbs/engine/lasso/descent.ipynb #7ba9f666
 @vector_kernel
@@ -136,9 +135,9 @@ def _step(
             history.moves[slot, v], history.turns[slot, v] = coef[v] - start[a], gradient[v] - before[a]
     return loss, overshot
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #b0c8ed0f
+# %% ../../../nbs/engine/lasso/descent.ipynb #d84c973d
 FRESH_STEPS = 2  # what a penalty takes with a fresh Hessian
-STEPS_PER_REFRESH = 0.15  # for each active variable: the cost of a refresh, in steps
+STEPS_PER_REFRESH = 0.1  # for each active variable: the cost of a refresh, in steps
 FURTHER_OUT = 1.001  # than the worst active variable, so that a copy of that one stays out
 MOST_STEPS = 1000  # for one penalty; a hundred times the usual
 

@@ -13,28 +13,31 @@ from scipy.linalg.lapack import dpstrf
 
 from ..data.compiled import vector_kernel
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #54c72901
+# %% ../../../nbs/engine/lasso/moments.ipynb #586aca48
 @vector_kernel
 def summarise(matrix: np.ndarray, rows: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "The mean of each column's known values in `rows`, and its weighted sum of squares around that mean."
-    p = matrix.shape[1]
+    p, heaviest = matrix.shape[1], 0
+    for i in range(len(w)):
+        heaviest = i if w[i] > w[heaviest] else heaviest
     mean, known, total, squares = np.zeros(p), np.zeros(p), np.zeros(p), np.zeros(p)
     for j in range(p):
-        for row in rows:
-            if not np.isnan(matrix[row, j]):
-                mean[j] = matrix[row, j]
-                break
+        mean[j], most = matrix[rows[heaviest], j] if len(rows) else 0.0, 0.0
+        if np.isnan(mean[j]):
+            mean[j] = 0.0
+            for i, row in enumerate(rows):
+                if w[i] > most and not np.isnan(matrix[row, j]):
+                    mean[j], most = matrix[row, j], w[i]
     for i, row in enumerate(rows):
         x, weight = matrix[row], w[i]
         for j in range(p):
-            known[j] += 0.0 if np.isnan(x[j]) else weight
-            total[j] += 0.0 if np.isnan(x[j]) else weight * (x[j] - mean[j])
+            counted, distance = (0.0, 0.0) if np.isnan(x[j]) else (weight, x[j] - mean[j])
+            known[j] += counted
+            total[j] += counted * distance
+            squares[j] += counted * distance**2
     for j in range(p):
-        mean[j] += total[j] / known[j] if known[j] > 0 else 0.0
-    for i, row in enumerate(rows):
-        x, weight = matrix[row], w[i]
-        for j in range(p):
-            squares[j] += 0.0 if np.isnan(x[j]) else weight * (x[j] - mean[j]) ** 2
+        shift = total[j] / known[j] if known[j] > 0 else 0.0
+        mean[j], squares[j] = mean[j] + shift, squares[j] - shift * total[j]
     return mean, squares
 
 

@@ -4,100 +4,107 @@
 
 # %% auto #0
 __all__ = ['MOST_RANKS', 'LEARNING_RATE', 'MOST_LEAVES', 'FEWEST_ROWS', 'LEAST_CURVATURE', 'CLEARLY_MORE', 'GRADIENT',
-           'CURVATURE', 'COUNT', 'LEAF', 'Binned', 'Booster']
+           'CURVATURE', 'COUNT', 'WEIGHT', 'LEAF', 'Binned', 'Booster']
 
-# %% ../../../nbs/engine/learning/booster.ipynb #bd6aecbe
+# %% ../../../nbs/engine/learning/booster.ipynb #147cdec3
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.compiled import kernel
-from ..lasso.loss import null_scores, row_losses
+from ..data.compiled import add_four, kernel, vector_kernel
+from ..lasso.loss import add, null_scores, row_losses
 from .trees import FORK, Forest, add_leaf_values
 
-# %% ../../../nbs/engine/learning/booster.ipynb #de904610
+# %% ../../../nbs/engine/learning/booster.ipynb #8b4121f1
 MOST_RANKS = 255  # so that a bin fits in a byte
 LEARNING_RATE = 0.1
 MOST_LEAVES = 15
 FEWEST_ROWS = 10  # in a leaf
 LEAST_CURVATURE = 1e-3  # in a leaf, for weights of mean 1; with less, its Newton step is not to be trusted
 CLEARLY_MORE = 1 + 1e-9  # worths that are closer than this ratio are tied, and the first wins whatever the rounding
-GRADIENT, CURVATURE, COUNT = range(3)  # the columns of a histogram
+GRADIENT, CURVATURE, COUNT, WEIGHT = range(4)  # the rows of a histogram
 
 
 class Binned(NamedTuple):
     "The rows to fit."
 
     bins: np.ndarray  # rows by columns; a column's last bin is for gaps
+    by_column: np.ndarray  # the same, transposed
     starts: np.ndarray  # where each column's bins begin in a histogram, and last their number
     weight: np.ndarray
+    tallies: np.ndarray  # bins by the four sums; zero between uses
 
 
 @kernel
 def _tally(data: Binned, rows: np.ndarray, gradient: np.ndarray, curvature: np.ndarray, histogram: np.ndarray) -> None:
-    bins, starts = data.bins, data.starts
-    for place in range(len(histogram)):
-        for kind in range(3):
-            histogram[place, kind] = 0.0
+    "Fill the histogram of some rows. Each rank's bin includes those before it."
+    bins, starts, weight, tallies = data.bins, data.starts, data.weight, data.tallies
     for row in rows:
-        g, h = gradient[row], curvature[row]
+        sums = (gradient[row], curvature[row], 1.0, weight[row])
         for j in range(bins.shape[1]):
-            place = starts[j] + bins[row, j]
-            histogram[place, GRADIENT] += g
-            histogram[place, CURVATURE] += h
-            histogram[place, COUNT] += 1.0
+            add_four(tallies, starts[j] + bins[row, j], sums)
+    for j in range(bins.shape[1]):
+        g, h, n, w, gap = 0.0, 0.0, 0.0, 0.0, np.uint64(starts[j + 1] - 1)
+        for place in range(np.uint64(starts[j]), gap):
+            g, h = g + tallies[place, GRADIENT], h + tallies[place, CURVATURE]
+            n, w = n + tallies[place, COUNT], w + tallies[place, WEIGHT]
+            histogram[GRADIENT, place], histogram[CURVATURE, place] = g, h
+            histogram[COUNT, place], histogram[WEIGHT, place] = n, w
+        for kind in range(4):
+            histogram[kind, gap] = tallies[gap, kind]
+    tallies.fill(0.0)
 
 
 LEAF = np.dtype(
     [("node", "i8"), ("start", "i8"), ("end", "i8"), ("gradient", "f8"), ("curvature", "f8")]
-    + [("gain", "f8"), ("column", "i8"), ("last_left", "i8"), ("gaps_left", "?")]  # of its best split
-    + [("left_gradient", "f8"), ("left_curvature", "f8")],
+    + [("gain", "f8"), ("column", "i8"), ("last_left", "i8"), ("gaps_left", "?")],  # of its best split
     align=True,
 )
 
 
-@kernel
+@vector_kernel
 def _find_split(data: Binned, histogram: np.ndarray, leaf: np.record) -> None:
     "Note the leaf's best split. Its gain is 0 if none helps."
-    gradient, curvature, count = leaf.gradient, leaf.curvature, leaf.end - leaf.start
+    gradient, curvature, count = leaf.gradient, leaf.curvature, float(leaf.end - leaf.start)
     unsplit = gradient**2 / curvature
-    to_beat, leaf.gain = unsplit * CLEARLY_MORE, 0.0
+    to_beat, leaf.gain, worths = unsplit * CLEARLY_MORE, 0.0, np.empty(MOST_RANKS)
     for j in range(data.bins.shape[1] if count >= 2 * FEWEST_ROWS else 0):
-        first, gap = np.int64(data.starts[j]), np.int64(data.starts[j + 1]) - 1
-        for gaps_left in range(2 if histogram[gap, COUNT] else 1):
-            g, h = gaps_left * histogram[gap, GRADIENT], gaps_left * histogram[gap, CURVATURE]
-            n = gaps_left * histogram[gap, COUNT]
-            for place in range(first, gap):
-                g, h = g + histogram[place, GRADIENT], h + histogram[place, CURVATURE]
-                n += histogram[place, COUNT]
-                if count - n < FEWEST_ROWS:
-                    break
-                rest = curvature - h
-                worth_times_both = g**2 * rest + (gradient - g) ** 2 * h  # spares most bins a division
-                if worth_times_both > to_beat * h * rest and n >= FEWEST_ROWS and min(h, rest) >= LEAST_CURVATURE:
-                    worth = worth_times_both / (h * rest)
-                    to_beat, leaf.gain = worth * CLEARLY_MORE, worth - unsplit
-                    leaf.column, leaf.last_left, leaf.gaps_left = j, place - first, gaps_left == 1
-                    leaf.left_gradient, leaf.left_curvature = g, h
+        first, gap = np.uint64(data.starts[j]), np.uint64(data.starts[j + 1] - 1)
+        for gaps_left in range(2 if histogram[COUNT, gap] else 1):
+            gap_gradient, gap_curvature = gaps_left * histogram[GRADIENT, gap], gaps_left * histogram[CURVATURE, gap]
+            gap_count, better = gaps_left * histogram[COUNT, gap], 0
+            for rank in range(gap - first):  # without a branch, so that several ranks are done at once
+                g, h = (
+                    histogram[GRADIENT, first + rank] + gap_gradient,
+                    histogram[CURVATURE, first + rank] + gap_curvature,
+                )
+                n, rest = histogram[COUNT, first + rank] + gap_count, curvature - h
+                enough_rows = (n >= FEWEST_ROWS) & (count - n >= FEWEST_ROWS)
+                allowed = enough_rows & (h >= LEAST_CURVATURE) & (rest >= LEAST_CURVATURE)
+                worth = (g * g * rest + (gradient - g) ** 2 * h) / (h * rest)
+                worths[rank] = worth if allowed else 0.0
+                better += allowed & (worth > to_beat)
+            if better:
+                for rank in range(gap - first):
+                    if worths[rank] > to_beat:
+                        to_beat, leaf.last_left = worths[rank] * CLEARLY_MORE, rank
+                leaf.gain, leaf.column, leaf.gaps_left = worths[leaf.last_left] - unsplit, j, gaps_left == 1
 
-# %% ../../../nbs/engine/learning/booster.ipynb #baa34ed6
+# %% ../../../nbs/engine/learning/booster.ipynb #95757537
 @kernel
-def _partition(data: Binned, leaf: np.record, rows: np.ndarray, spare: np.ndarray) -> tuple[int, float]:
-    "Put the leaf's left rows before its right ones. Returns where those begin, and the share of a gap that goes left."
-    column, last_left = leaf.column, leaf.last_left
-    gap = np.int64(data.starts[column + 1] - data.starts[column]) - 1
-    left_gap = gap if leaf.gaps_left else -1
-    middle, right, left_weight, weight, gaps = leaf.start, 0, 0.0, 0.0, 0
-    for i in range(leaf.start, leaf.end):
+def _partition(data: Binned, leaf: np.record, rows: np.ndarray, spare: np.ndarray) -> int:
+    "Put the leaf's left rows before its right ones, and return where those begin."
+    bins, last_left, one = data.by_column[leaf.column], leaf.last_left, np.uint64(1)
+    left_gap = np.int64(data.starts[leaf.column + 1] - data.starts[leaf.column]) - 1 if leaf.gaps_left else -1
+    middle, right = np.uint64(leaf.start), np.uint64(0)
+    for i in range(np.uint64(leaf.start), np.uint64(leaf.end)):
         row = rows[i]
-        found = data.bins[row, column]
-        goes_left = (found <= last_left) | (found == left_gap)
+        goes_left = np.uint64((bins[row] <= last_left) | (bins[row] == left_gap))
         rows[middle], spare[right] = row, row  # written without a branch: only one of the two counts moves on
-        middle, right, gaps = middle + goes_left, right + 1 - goes_left, gaps + (found == gap)
-        left_weight, weight = left_weight + goes_left * data.weight[row], weight + data.weight[row]
+        middle, right = middle + goes_left, right + one - goes_left
     for i in range(right):
         rows[middle + i] = spare[i]
-    return middle, 1.0 * leaf.gaps_left if gaps else left_weight / weight
+    return np.int64(middle)
 
 
 @kernel
@@ -116,8 +123,10 @@ def _grow_tree(
     leaf, count = leaves[0], 1
     leaf.node, leaf.end = root, n
     for i in range(n):
-        rows[i], leaf.gradient, leaf.curvature = i, leaf.gradient + gradient[i], leaf.curvature + curvature[i]
+        rows[i] = i
     _tally(data, rows, gradient, curvature, histograms[0])
+    known, gaps = histograms[0, :, data.starts[1] - 2], histograms[0, :, data.starts[1] - 1]  # of the first column
+    leaf.gradient, leaf.curvature = known[GRADIENT] + gaps[GRADIENT], known[CURVATURE] + gaps[CURVATURE]
     _find_split(data, histograms[0], leaf)
     while count < MOST_LEAVES:
         best = 0
@@ -126,8 +135,13 @@ def _grow_tree(
         parent = leaves[best]
         if parent.gain <= 0:
             break
-        fork = forest.forks[parent.node]
-        middle, fork.gap_left = _partition(data, parent, rows, spare)
+        fork, middle = forest.forks[parent.node], _partition(data, parent, rows, spare)
+        first, gap = np.int64(data.starts[parent.column]), np.int64(data.starts[parent.column + 1]) - 1
+        sums = histograms[best].T
+        below, known, gaps = sums[first + parent.last_left], sums[gap - 1], sums[gap]
+        fork.gap_left = 1.0 * parent.gaps_left if gaps[COUNT] else below[WEIGHT] / known[WEIGHT]
+        left_gradient = below[GRADIENT] + parent.gaps_left * gaps[GRADIENT]
+        left_curvature = below[CURVATURE] + parent.gaps_left * gaps[CURVATURE]
         fork.column, fork.threshold = parent.column, parent.last_left + 0.5
         fork.left, fork.right = root + 2 * count - 1, root + 2 * count
 
@@ -136,14 +150,12 @@ def _grow_tree(
         smaller, larger = leaves[count], parent
         left, right = (smaller, larger) if middle - parent.start < parent.end - middle else (larger, smaller)
         left.node, left.end, right.node, right.start = fork.left, middle, fork.right, middle
-        left.gradient, right.gradient = left.left_gradient, right.gradient - right.left_gradient
-        left.curvature, right.curvature = left.left_curvature, right.curvature - right.left_curvature
+        left.gradient, right.gradient = left_gradient, right.gradient - left_gradient
+        left.curvature, right.curvature = left_curvature, right.curvature - left_curvature
         if count + 1 < MOST_LEAVES:
             own, rest = histograms[count], histograms[best]
             _tally(data, rows[smaller.start : smaller.end], gradient, curvature, own)
-            for place in range(len(own)):
-                for kind in range(3):
-                    rest[place, kind] -= own[place, kind]
+            add(rest.reshape(-1), -1.0, own.reshape(-1))
             _find_split(data, own, smaller)
             _find_split(data, rest, larger)
         count += 1
@@ -153,7 +165,7 @@ def _grow_tree(
         for row in rows[leaf.start : leaf.end]:
             score[row] += value
 
-# %% ../../../nbs/engine/learning/booster.ipynb #7cab7159
+# %% ../../../nbs/engine/learning/booster.ipynb #5adf5445
 @kernel
 def _grow_rounds(
     data: Binned, y: np.ndarray, logistic: bool, score: np.ndarray, forest: Forest, roots: np.ndarray
@@ -161,7 +173,7 @@ def _grow_rounds(
     "Grow a tree at each of the `roots`, which are rounds by scores."
     scores, n = y.shape
     gradient, curve, curvature = np.empty((scores, n)), np.empty((scores, n)), np.empty(n)
-    histograms = np.empty((MOST_LEAVES, np.int64(data.starts[-1]), 3))
+    histograms = np.empty((MOST_LEAVES, 4, len(data.tallies)))
     for this_round in roots:
         row_losses(score, y, data.weight, logistic, gradient, curve)
         for k in range(scores):
@@ -184,7 +196,8 @@ class Booster:
         gap_bins = np.fmax.reduce(ranks, axis=0) + 1
         bins = np.where(np.isnan(ranks), gap_bins, ranks).astype(np.uint8)
         starts = np.append(0, np.cumsum(gap_bins.astype(int) + 1)).astype(np.uint32)
-        self.data, self.y, self.logistic = Binned(bins, starts, weight / weight.mean()), y, logistic
+        self.data = Binned(bins, bins.T.copy(), starts, weight / weight.mean(), np.zeros((starts[-1], 4)))
+        self.y, self.logistic = y, logistic
         self.start = null_scores(y, weight / weight.sum(), logistic)
         self.score, self.rounds = np.repeat(self.start[:, None], len(weight), axis=1), 0
         trees, nodes_each = most_rounds * len(y), 2 * MOST_LEAVES - 1

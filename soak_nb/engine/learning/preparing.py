@@ -86,7 +86,7 @@ class Scaler:
         z = (x.take(self.columns, axis=1) - self.mean) / self.scale
         return np.where(np.isnan(z) & self.has_gaps, 0, z)
 
-# %% ../../../nbs/engine/learning/preparing.ipynb #50d31907
+# %% ../../../nbs/engine/learning/preparing.ipynb #854dfc63
 PAST_HALF = 0.5 + 1e-6  # a value midway between two others takes the lower rank, however it was rounded
 
 
@@ -114,6 +114,8 @@ class Ranker:
         "The ranks of rows of the matrix, from 0. Gaps stay NaN."
         ranks = np.empty((len(x), len(self.columns)), np.float32)
         for i, (column, edges) in enumerate(zip(self.columns, self.edges)):
-            ranks[:, i] = np.searchsorted(edges, x[:, column])
+            values = x[:, column].copy()
+            order = values.argsort()  # a search for sorted values is several times as fast
+            ranks[order, i] = np.searchsorted(edges, values[order])
         ranks[np.isnan(x)[:, self.columns]] = np.nan
         return ranks
