@@ -234,6 +234,20 @@ def test_a_curve_ends_when_it_has_turned_whatever_the_other_validation_set(kind,
     np.testing.assert_array_equal(alone.values, beside.values)
 
 
+def test_small_validation_sets_do_not_end_their_curves_by_chance(monkeypatch):
+    def chosen(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(400, 250))
+        rows = as_dataset(pd.DataFrame(X), X[:, :40].sum(axis=1) + rng.normal(size=400) > 0, True).whole()
+        learner = Linear(rows.dataset.classes)
+        learner.cv = 20
+        return fit_learner(learner, rows)[0].penalty
+
+    with_stops = [chosen(seed) for seed in range(2)]
+    monkeypatch.setattr("soak_nb.engine.learning.linear.PATIENCE", np.inf)
+    assert with_stops == [chosen(seed) for seed in range(2)]
+
+
 def test_kernels_run_without_a_folder_for_the_cache(tmp_path):
     # numba may use only NUMBA_CACHE_DIR, and that cannot be made, since its parent is a file.
     (tmp_path / "file").touch()

@@ -178,11 +178,12 @@ def leave(active: Active, a: int) -> None:
         new[i] = np.sqrt(carried * carried + old[i + 1] * old[i + 1])
         cos[i], sin[i], active.members[i] = carried / new[i], old[i + 1] / new[i], active.members[i + 1]
 
-# %% ../../../nbs/engine/lasso/active_set.ipynb #04738b60
+# %% ../../../nbs/engine/lasso/active_set.ipynb #99ef0ca6
 @vector_kernel
 def refresh(problem: Problem, at: Point, active: Active) -> None:
     "Start again from the intercepts and the coefficients that are not zero, with the curvature `at` this point."
-    (scores, n), m = at.curve.shape, np.int64(0)
+    scores, n = at.curve.shape
+    first = m = 0 * scores  # for a literal 0, numba would compile the callees a second time
     for k in range(scores):
         for i in range(n):
             active.curve[k, i] = at.curve[k, i]
@@ -191,6 +192,6 @@ def refresh(problem: Problem, at: Point, active: Active) -> None:
         if v < scores or at.coef[v] != 0:
             active.members[m], m = v, m + 1
     active.size[0] = m
-    _hessian_rows(problem, active, np.int64(0), m)
+    _hessian_rows(problem, active, first, m)
     for a in range(m):
         _eliminate(active.factor, a)

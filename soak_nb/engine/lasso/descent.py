@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['FEWEST_ADMITTED', 'REMEMBERED_STEPS', 'SHRINK', 'MOST_SHRINKS', 'NO_WORSE', 'FRESH_STEPS', 'STEPS_PER_REFRESH',
            'FURTHER_OUT', 'MOST_STEPS', 'SLACK', 'EXACT_SLACK', 'LEAST_LOSS', 'LEAST_GAIN', 'FEWEST_PENALTIES',
-           'MANY_VARIABLES', 'STRETCH', 'ROUNDING', 'PAUSED', 'ENDED', 'FAILED', 'watch', 'StepHistory', 'saturated',
-           'warn_unconverged', 'descend']
+           'MANY_VARIABLES', 'MANY_VALUES', 'STRETCH', 'ROUNDING', 'PAUSED', 'ENDED', 'FAILED', 'watch', 'StepHistory',
+           'saturated', 'warn_unconverged', 'descend']
 
 # %% ../../../nbs/engine/lasso/descent.ipynb #45d60bd3
 import warnings
@@ -172,13 +172,14 @@ def _settle(
             return loss
     return np.nan
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #f024d4f6
+# %% ../../../nbs/engine/lasso/descent.ipynb #d704d086
 SLACK = 1e-3  # of the penalty: how far the conditions may be off along a path, which no validation score shows
 EXACT_SLACK = 1e-8  # for a model that is kept
 LEAST_LOSS = 1e-3  # of the null loss. This and the next two are glmnet's
 LEAST_GAIN = 1e-5  # of the loss, from one penalty to the next
 FEWEST_PENALTIES = 5
 MANY_VARIABLES = 50  # with fewer, going on costs less than pausing to look at the validation loss
+MANY_VALUES = 50_000  # of the active variables; likewise
 STRETCH = 4  # penalties between looks
 ROUNDING = 1e-12  # a gradient below this is noise, whatever the penalty
 PAUSED, ENDED, FAILED = range(3)
@@ -215,7 +216,8 @@ def _follow(
         add(out[step], 1.0, at.coef)
         if np.isnan(loss) or (not exact and saturated(step, loss, previous, null, problem.logistic)):
             return step + 1, FAILED if np.isnan(loss) else ENDED
-        if pause and active.size[0] > MANY_VARIABLES and step + 1 - first >= STRETCH:
+        costly = active.size[0] > MANY_VARIABLES and active.size[0] * len(problem.w) > MANY_VALUES
+        if pause and costly and step + 1 - first >= STRETCH:
             return step + 1, PAUSED
     return len(penalties), ENDED
 

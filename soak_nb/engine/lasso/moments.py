@@ -53,7 +53,7 @@ def standardise(
             for i, row in enumerate(block):
                 z[i] = 0.0 if np.isnan(matrix[row, j]) else (matrix[row, j] - centre) * factor
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #35992a65
+# %% ../../../nbs/engine/lasso/moments.ipynb #d6eaf7a1
 class Moments(NamedTuple):
     "All that least squares needs to know about some rows."
 
@@ -97,18 +97,23 @@ def measure(x: np.ndarray, w: np.ndarray, gaps: np.ndarray) -> Moments:
 @vector_kernel
 def _add_shifted(out: np.ndarray, piece: Moments, centre: np.ndarray) -> None:
     gram, marker, p, row = piece.gram, piece.marker, len(centre), np.empty(len(out))
+    shifts, no_gaps = np.zeros(len(out)), len(out) == p + 1
+    for a in range(p):
+        shifts[a] = piece.centre[a] - centre[a]
     for a in range(len(out)):
-        shift, known = (piece.centre[a] - centre[a], marker[a]) if a < p else (0.0, a)
+        known = marker[a] if a < p else a
         for b in range(len(out)):
-            row[b] = gram[a, b] + shift * gram[known, b]
-            out[a, b] += row[b]
-        for b in range(p):
-            out[a, b] += (piece.centre[b] - centre[b]) * row[np.uint64(marker[b])]
+            row[b] = gram[a, b] + shifts[a] * gram[known, b]
+        shared = row[p] if no_gaps else 0.0
+        for b in range(len(out)):
+            out[a, b] += row[b] + shifts[b] * shared
+        for b in range(0 if no_gaps else p):
+            out[a, b] += shifts[b] * row[np.uint64(marker[b])]
 
 
 def around(pieces: list[Moments], centre: np.ndarray) -> Moments:
     "The moments of all the `pieces` together, around `centre`."
-    gram = np.zeros_like(pieces[0].gram)
+    gram = np.zeros(pieces[0].gram.shape)
     for piece in pieces:
         _add_shifted(gram, piece, centre)
     return Moments(centre, gram, pieces[0].marker)
@@ -120,8 +125,8 @@ def pool(pieces: list[Moments]) -> Moments:
     base, total = centres[known.argmax(axis=0), np.arange(known.shape[1])], known.sum(axis=0)
     return around(pieces, base + ((centres - base) * known).sum(axis=0) / np.where(total > 0, total, 1))
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #77afb21b
+# %% ../../../nbs/engine/lasso/moments.ipynb #3b134efb
 def stand_ins(gram: np.ndarray) -> np.ndarray:
     "A matrix `z` of columns by few rows, such that `z @ z.T` is `gram`."
-    factor, order, rank, _ = dpstrf(gram, lower=True)
-    return np.tril(factor[:, :rank])[np.argsort(order)]
+    factor, order, rank, _ = dpstrf(gram.T)  # LAPACK reads by columns, so neither transpose makes a copy
+    return np.tril(factor.T[:, :rank])[np.argsort(order)]

@@ -15,7 +15,7 @@ from ..data.compiled import add_four, kernel, vector_kernel
 from ..lasso.loss import add, null_scores, row_losses
 from .trees import FORK, Forest, add_leaf_values
 
-# %% ../../../nbs/engine/learning/booster.ipynb #8b4121f1
+# %% ../../../nbs/engine/learning/booster.ipynb #6e42f535
 MOST_RANKS = 255  # so that a bin fits in a byte
 LEARNING_RATE = 0.1
 MOST_LEAVES = 15
@@ -42,7 +42,7 @@ def _tally(data: Binned, rows: np.ndarray, gradient: np.ndarray, curvature: np.n
     for row in rows:
         sums = (gradient[row], curvature[row], 1.0, weight[row])
         for j in range(bins.shape[1]):
-            add_four(tallies, starts[j] + bins[row, j], sums)
+            add_four(tallies, starts[j] + bins[row, j], sums)  # type: ignore[call-arg, arg-type]
     for j in range(bins.shape[1]):
         g, h, n, w, gap = 0.0, 0.0, 0.0, 0.0, np.uint64(starts[j + 1] - 1)
         for place in range(np.uint64(starts[j]), gap):
@@ -90,7 +90,7 @@ def _find_split(data: Binned, histogram: np.ndarray, leaf: np.record) -> None:
                         to_beat, leaf.last_left = worths[rank] * CLEARLY_MORE, rank
                 leaf.gain, leaf.column, leaf.gaps_left = worths[leaf.last_left] - unsplit, j, gaps_left == 1
 
-# %% ../../../nbs/engine/learning/booster.ipynb #95757537
+# %% ../../../nbs/engine/learning/booster.ipynb #8e800956
 @kernel
 def _partition(data: Binned, leaf: np.record, rows: np.ndarray, spare: np.ndarray) -> int:
     "Put the leaf's left rows before its right ones, and return where those begin."
@@ -104,7 +104,7 @@ def _partition(data: Binned, leaf: np.record, rows: np.ndarray, spare: np.ndarra
         middle, right = middle + goes_left, right + one - goes_left
     for i in range(right):
         rows[middle + i] = spare[i]
-    return np.int64(middle)
+    return leaf.end - np.int64(right)
 
 
 @kernel

@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from soak_nb.engine.lasso.path import LassoPath
     from soak_nb.engine.lasso.standard import Standardised
 
-# %% ../../../nbs/engine/learning/linear.ipynb #8cf515ba
+# %% ../../../nbs/engine/learning/linear.ipynb #4e944a40
 ROWS_PER_BLOCK = 2048
 MOST_COLUMNS_FOR_MOMENTS = 1000  # each cell keeps their square
-ROWS_PER_COLUMN_FOR_MOMENTS = 3  # with fewer, the rows that stand in for them save little
+ROWS_PER_COLUMN_FOR_MOMENTS = 2  # with fewer, the rows that stand in for them save little
 COST_OF_A_SPARSE_VALUE = 10  # over a whole path, in entries of a Gram matrix
 
 
@@ -168,7 +168,7 @@ class LinearModel(EncodedModel):
         equations = [equation(score).assign(label=label) for score, label in enumerate(self.labels[path.classes])]
         return pd.concat(equations, ignore_index=True)
 
-# %% ../../../nbs/engine/learning/linear.ipynb #b6397282
+# %% ../../../nbs/engine/learning/linear.ipynb #7e832c5c
 PATIENCE = 12  # points of the lattice: the penalty has fallen by 40% since the best one
 
 
@@ -206,7 +206,7 @@ class Linear(BuiltInLearner, Search):
                     Curve(next(own_path).candidates[:1], np.full(1, np.nan), "every validation row has weight 0")
                 )
             else:
-                curves.append(until_turned((_curve(stretch, part, by_moments) for stretch in own_path), patience))
+                curves.append(until_turned((_curve(stretch, part, by_moments) for stretch in own_path), part, patience))
         return curves
 
     def refit(self, train: Part, candidate: int) -> BuiltInEstimator:
