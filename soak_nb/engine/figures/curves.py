@@ -5,42 +5,56 @@
 # %% auto #0
 __all__ = ['plot_curves', 'plot_validation']
 
-# %% ../../../nbs/engine/figures/curves.ipynb #35d30106
-from typing import Any
+# %% ../../../nbs/engine/figures/curves.ipynb #f5c5e7cb
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
 from soak_nb.engine.figure_layout import (
+    DOUBLE_COLUMN,
+    EDGE,
+    PANEL_GAP,
     NoFigure,
+    Panels,
     first_subsets,
-    in_order,
-    many_styles,
-    name_room,
-    named_rows,
+    log_axis,
+    number_axis,
     page,
     short,
+    suits_log_axis,
 )
-from .differences import by_train_set, score_axis, train_sets
+from .lanes import RowLayout, is_one_subset, score_axis, train_set_legend, train_sets, with_lines
 from ..report.wording import setting
 
-# %% ../../../nbs/engine/figures/curves.ipynb #ceb55db5
-def _panels(count: int) -> list[Any]:
-    across = count if count <= 3 else 4 if count <= 24 else 5
-    size = page(max(2.1 * across + 0.6, 6), 1.3 + (1.8 if count <= 4 else 1.35) * -(-count // across))
-    return [p9.facet_wrap("panel", ncol=across, scales="free_y"), size]
+if TYPE_CHECKING:
+    from plotnine.ggplot import PlotAddable
+
+# %% ../../../nbs/engine/figures/curves.ipynb #d089df04
+_LEAST_PANEL, _PANEL_HEIGHT, _LONE_PANEL_HEIGHT = 1.0, 1.15, 1.9  # inches
+_Y_NUMBERS = 0.42  # the width of the numbers beside each panel
 
 
-def _log_axis(values: pd.Series) -> Any:
-    "A log scale with two or three round labels, which fit under a small panel."
-    breaks = sorted({float(f"{x:.1e}") for x in np.geomspace(values.min(), values.max(), 3)})
-    if len(decades := np.arange(np.ceil(np.log10(values.min())), np.log10(values.max()) + 1e-9)) > 2:
-        breaks = list(10 ** decades[:: -(-len(decades) // 3)])
-    limits = min(breaks[0], values.min()), max(breaks[-1], values.max())
-    return p9.scale_x_log10(breaks=breaks, labels=[f"{x:g}" for x in breaks], limits=limits, expand=(0.14, 0))
+def _in_panels(table: pd.DataFrame, width: float) -> "tuple[pd.DataFrame, Panels, str]":
+    "The subsets that fit, each with its `panel`, and a note on the rest."
 
-# %% ../../../nbs/engine/figures/curves.ipynb #e8722f38
+    def grid(rows: pd.DataFrame) -> Panels:
+        room = width - EDGE - _Y_NUMBERS
+        return Panels.fitting(rows["test_subset"].nunique(), room, _LEAST_PANEL, gap=_Y_NUMBERS + PANEL_GAP)
+
+    table, note = first_subsets(table, grid(table).most(_PANEL_HEIGHT))
+    panels = grid(table)
+    return table.assign(panel=panels.title(table["test_subset"])), panels, note
+
+
+def _free_panels(table: pd.DataFrame, panels: Panels) -> "tuple[list[PlotAddable], float]":
+    "The panels with their y axes, and their height."
+    each = _LONE_PANEL_HEIGHT if panels.down == 1 else _PANEL_HEIGHT
+    facets = [] if is_one_subset(table) else [p9.facet_wrap("panel", ncol=panels.across, scales="free_y")]
+    return [*facets, number_axis("y", each)], panels.height(each)
+
+# %% ../../../nbs/engine/figures/curves.ipynb #6d92ac0a
 def _curve_points(scores: pd.DataFrame) -> pd.DataFrame:
     line = ["learner", "test_subset", "train_on"]
     folds = scores.groupby([*line, "sizing", "rung", "fold"], sort=False, as_index=False)[["n_train", "value"]].mean()
@@ -52,67 +66,96 @@ def _curve_points(scores: pd.DataFrame) -> pd.DataFrame:
 def plot_curves(
     scores: pd.DataFrame,  # on one metric; of one learner, if there are subsets
     higher_is_better: bool | None = None,  # needed only for a metric that is not known by name
+    *,
+    width: float = DOUBLE_COLUMN,  # in inches
 ) -> p9.ggplot:
     "The test score against the number of train rows."
     if not (scores["sizing"] == "curve").any():
         raise NoFigure("This analysis has no learning curves. Run it with curve=3, say.")
-    axis, (points, note) = (
-        score_axis(scores, higher_is_better),
-        first_subsets(_curve_points(scores.dropna(subset="value"))),
-    )
-    if points["test_subset"].nunique() == 1 == points["train_on"].nunique():
-        points["line"], styles = (
-            in_order(points["learner"]),
-            [*many_styles(points["learner"].nunique(), "Learner"), page(6.5, 3.2)],
-        )
-        styles.append(p9.theme(legend_position="right"))
-    else:
-        points = points.assign(line=train_sets(points), panel=in_order(points["test_subset"], 22))
-        styles = [*by_train_set(), *_panels(points["panel"].nunique())]
+    axis = score_axis(scores, higher_is_better)
+    points, panels, note = _in_panels(_curve_points(scores.dropna(subset="value")), width)
+    points, legend = with_lines(points)
+    facets, height = _free_panels(points, panels)
+    key = [
+        "Marks: means over folds. Bars: one standard error over folds.",
+        "For adapted, only the subset's own rows are counted." * ("adapted" in set(points["train_on"])),
+        note,
+    ]
     return (
         p9.ggplot(points, p9.aes("n_train", "value", colour="line", shape="line"))
         + p9.geom_linerange(p9.aes(ymin="value - se", ymax="value + se"), alpha=0.6, show_legend=False)
-        + [p9.geom_line(show_legend=False), p9.geom_point(size=1.8), _log_axis(points["n_train"]), *styles]
-        + p9.labs(x="Train rows (log scale)", y=axis, caption="Bars: one standard error over folds." + note)
+        + [p9.geom_line(show_legend=False), p9.geom_point(size=1.6), log_axis(points["n_train"], panels.width), *facets]
+        + page(width, height, x="Train rows (log scale)", y=axis, key=key, legends=[legend])
     )
 
-# %% ../../../nbs/engine/figures/curves.ipynb #d3450794
-def _along_number(table: pd.DataFrame, name: str, axis: str, count: int) -> p9.ggplot:
-    table = table.assign(x=[float(p[name]) for p in table["parameters"]])
-    gaps = table.drop_duplicates(["panel", "fit"]).assign(x=np.inf, validation=np.nan)  # one broken path draws fastest
-    paths = pd.concat([table, gaps]).sort_values(["fit", "x"], ignore_index=True).replace({"x": {np.inf: np.nan}})
-    log = 0 < 20 * table["x"].min() < table["x"].max()
+# %% ../../../nbs/engine/figures/curves.ipynb #32ec3d8e
+_NEAR = 2  # standard errors: a candidate that is further behind was never in the running
+_FIT = ["test_subset", "train_on", "fold"]
+
+
+def _near_choice(table: pd.DataFrame) -> pd.Series:
+    "Whether each candidate scored about as its fit's choice did. With no standard error, the nearer half do."
+    fits = table["fit"]
+    choice = table[["validation", "se"]].where(table["chosen"]).groupby(fits).transform("max")
+    distance = (table["validation"] - choice["validation"]).abs()
+    reach = (_NEAR * choice["se"]).where(choice["se"] > 0, distance.groupby(fits).transform("median"))
+    return distance <= reach
+
+
+def _around_choice(table: pd.DataFrame) -> pd.DataFrame:
+    "The stretch of each fit's curve that holds the near candidates, and the choice's two neighbours."
+    table = table.sort_values(["fit", "x"], ignore_index=True)
+    chosen = table.groupby("fit")["chosen"]
+    wanted = _near_choice(table) | chosen.shift(1, fill_value=False) | chosen.shift(-1, fill_value=False)
+    span = table["x"].where(wanted).groupby(table["fit"])
+    return table[table["x"].between(span.transform("min"), span.transform("max"))]
+
+# %% ../../../nbs/engine/figures/curves.ipynb #342b3a1c
+_MOST_CANDIDATES, _MOST_PANELS_OF_ROWS = 20, 6  # rows and panels that one page holds
+
+
+def _along_number(table: pd.DataFrame, name: str, axis: str, width: float) -> p9.ggplot:
+    table, panels, note = _in_panels(table.assign(x=[float(p[name]) for p in table["parameters"]]), width)
+    shown, log = _around_choice(table), suits_log_axis(table["x"])
+    ends = table.groupby("panel", observed=True)["x"].agg(["min", "max"]).reset_index().melt("panel")
+    gaps = shown.drop_duplicates("fit").assign(x=np.nan, validation=np.nan)  # one broken path draws fastest
+    paths = pd.concat([shown, gaps]).sort_values(["fit", "x"], ignore_index=True)
+    facets, height = _free_panels(table, panels)
+    key = [
+        "Lines: one for each fold, where it is near its choice. Marks: the choices.",
+        "Dotted: the ends of the grid.",
+        note,
+    ]
     return (
-        p9.ggplot(table, p9.aes("x", "validation", colour="train_on", shape="train_on"))
-        + [
-            p9.geom_path(data=paths, alpha=0.45, na_rm=True, show_legend=False),
-            p9.geom_point(data=table[table["chosen"]], size=2),
-        ]
-        + [_log_axis(table["x"]) if log else p9.scale_x_continuous(), *_panels(count)]
-        + p9.labs(x=short(name, 50) + " (log scale)" * bool(log), y=axis)
+        p9.ggplot(shown, p9.aes("x", "validation", colour="train_on", shape="train_on"))
+        + p9.geom_vline(p9.aes(xintercept="value"), ends, linetype="dotted")
+        + p9.geom_path(data=paths, alpha=0.5, na_rm=True, show_legend=False)
+        + p9.geom_point(data=shown[shown["chosen"]], size=1.8)
+        + [log_axis(table["x"], panels.width) if log else number_axis("x", panels.width), *facets]
+        + page(width, height, x=short(name) + " (log scale)" * log, y=axis, key=key, legends=[train_set_legend(table)])
     )
 
 
-def _by_candidate(table: pd.DataFrame, axis: str, count: int, most: int = 30) -> p9.ggplot:
-    table = table.assign(name=[setting({k.rpartition("__")[2]: v for k, v in p.items()}) for p in table["parameters"]])
-    merit = table.groupby("candidate")["chosen"].sum().nlargest(most)
-    table = table[table["candidate"].isin(merit.index)].sort_values("candidate", kind="stable")
-    table, names = (
-        table.assign(y=-pd.factorize(table["candidate"])[0]),
-        table.drop_duplicates("candidate")["name"].tolist(),
+def _by_candidate(table: pd.DataFrame, axis: str, width: float) -> p9.ggplot:
+    table, note = first_subsets(table, _MOST_PANELS_OF_ROWS)
+    merit = table.assign(near=_near_choice(table)).groupby("candidate")[["chosen", "near"]].sum()
+    best = merit[merit["near"] > 0].nlargest(_MOST_CANDIDATES, ["chosen", "near"]).index
+    shown = table[table["candidate"].isin(best)]
+    row, _ = pd.factorize(shown["candidate"], sort=True)
+    settings = shown.assign(row=row).groupby("row")["parameters"].first()
+    names = [setting({name.rpartition("__")[2]: value for name, value in found.items()}) for found in settings]
+    layout = RowLayout.of(names, lanes=1, n_panels=table["test_subset"].nunique(), width=width)
+    shown = shown.assign(y=-row, panel=layout.panels.title(shown["test_subset"]))
+    facets = [] if is_one_subset(table) else [p9.facet_wrap("panel", ncol=layout.panels.across)]
+    left_out = f"Of {len(merit):,} candidates, the {len(best)} nearest to the choices are shown." * (
+        len(best) < len(merit)
     )
-    across = min(count, 4)
+    key = ["Small marks: one for each fold. Large marks: the choices.", left_out, note]
     return (
-        p9.ggplot(table, p9.aes("validation", "y", colour="train_on", shape="train_on"))
-        + [
-            *named_rows(names),
-            p9.geom_point(size=1, alpha=0.35, show_legend=False),
-            p9.geom_point(data=table[table["chosen"]], size=2.6),
-        ]
-        + [p9.facet_wrap("panel", ncol=across), p9.labs(x=axis, y="")]
-        + page(
-            max(2.2 * across, 4.5) + name_room(names), 1.3 + (0.4 + 0.38 * len(names)) * -(-count // across), rows=True
-        )
+        p9.ggplot(shown, p9.aes("validation", "y", colour="train_on", shape="train_on"))
+        + [*layout.stripes(), p9.geom_point(size=1, alpha=0.35, show_legend=False)]
+        + [p9.geom_point(data=shown[shown["chosen"]], size=2.4), number_axis("x", layout.panels.width), *facets]
+        + layout.page(axis, key, [train_set_legend(table)])
     )
 
 
@@ -126,16 +169,14 @@ def _one_number(parameters: pd.Series) -> str | None:
 
 def plot_validation(
     tuning: pd.DataFrame,  # one learner's rows of `result.tuning`
+    *,
+    width: float = DOUBLE_COLUMN,  # in inches
 ) -> p9.ggplot:
-    "The validation score of each candidate in each fit, and the choice."
-    table = tuning[tuning["sizing"] == "full"].dropna(subset="validation")
-    if table.empty:
+    "The validation score of the candidates near each fit's choice."
+    table = tuning[tuning["sizing"] == "full"].dropna(subset="validation").reset_index(drop=True)
+    if not table["chosen"].any():
         raise NoFigure("There are no validation scores to draw. They come from a built-in learner or a Tuned one.")
-    name, alone = _one_number(table["parameters"]), table["test_subset"].nunique() == 1 == table["train_on"].nunique()
-    table, note = first_subsets(table, 80 if name else 8)
-    table = table.assign(train_on=train_sets(table), fit=table.groupby(["train_on", "fold"]).ngroup())
-    table["panel"] = in_order(table["learner" if alone else "test_subset"], 22)
-    axis, count = f"Validation {short(table['metric'].iloc[0])}", table["panel"].nunique()
-    figure = _along_number(table, name, axis, count) if name else _by_candidate(table, axis, count)
-    figure += [*by_train_set(), p9.labs(caption="Each fold has its own scores. Large marks: the choices." + note)]
-    return figure + p9.theme(legend_position="none") if alone else figure
+    table = table.assign(train_on=train_sets(table), fit=table.groupby(_FIT, sort=False).ngroup())
+    name, axis = _one_number(table["parameters"]), f"Validation {short(table['metric'].iloc[0], 24)}"
+    figure = _along_number(table, name, axis, width) if name else _by_candidate(table, axis, width)
+    return figure + p9.theme(legend_position="none") if is_one_subset(table) else figure
