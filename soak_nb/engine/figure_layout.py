@@ -174,7 +174,7 @@ def with_note(figure: p9.ggplot, note: str) -> p9.ggplot:
     height += LINE * (len(caption.splitlines()) - len(before.splitlines()))
     return figure + p9.labs(caption=caption) + p9.theme(figure_size=(width, height))
 
-# %% ../../nbs/engine/figure_layout.ipynb #0fc98606
+# %% ../../nbs/engine/figure_layout.ipynb #b9d6f7fc
 _UNITS = {1e12: "T", 1e9: "B", 1e6: "M", 1e3: "k"}
 _LONG_NUMBER = 10_000  # an axis that stays below this is written out in full
 
@@ -190,19 +190,28 @@ def tick_labels(breaks: Sequence[float]) -> list[str]:
     return [label(float(f"{value:.12g}")) for value in breaks]
 
 
+def _room_for(ticks: np.ndarray, places: np.ndarray, inches: float) -> tuple[np.ndarray, bool]:
+    "Which labels stay within their panel, and whether those stand apart."
+    halves = np.array([text_width([label]) for label in tick_labels(ticks.tolist())]) / 2
+    inside = halves - PANEL_GAP / 2 <= np.minimum(places, inches - places)
+    gaps = (places - halves)[inside][1:] - (places + halves)[inside][:-1]
+    return inside, bool((gaps >= 1.5 * LETTER).all())
+
+
+def _round_numbers(low: float, high: float, most: int) -> list[float]:
+    ticks = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    step = ticks[1] - ticks[0]
+    return [float(step * round(tick / step)) for tick in ticks if low <= tick <= high]  # so that 0 is exactly 0
+
+
 def round_breaks(left: float, right: float, inches: float) -> list[float]:
     "As many round numbers between `left` and `right` as fit side by side, without reaching into the next panel."
-    scale = inches / (right - left)
-    for most in range(min(ceil(2 * inches) + 1, 7), 0, -1):
-        ticks = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(left, right)
-        step = ticks[1] - ticks[0]
-        breaks = [float(step * round(tick / step)) for tick in ticks]  # so that 0 is exactly 0
-        breaks = [tick for tick in breaks if left <= tick <= right]
-        widths = {tick: text_width([label]) for tick, label in zip(breaks, tick_labels(breaks))}
-        inside = [t for t, wide in widths.items() if wide - PANEL_GAP <= 2 * scale * min(t - left, right - t)]
-        if max(widths.values(), default=0) + LETTER <= step * scale:
+    for most in range(min(ceil(2 * inches) + 2, 7), 0, -1):
+        ticks = np.array(_round_numbers(left, right, most))
+        inside, apart = _room_for(ticks, inches * (ticks - left) / (right - left), inches)
+        if apart:
             break
-    return inside
+    return ticks[inside].tolist()
 
 
 def number_axis(
@@ -212,19 +221,16 @@ def number_axis(
     expand: float = 0.05,  # the share of the range that is added at each end
 ) -> "PlotAddable":
     "A linear axis with round, formatted numbers."
-    if side == "y":
-        few = MaxNLocator(min(ceil(2.5 * inches) + 1, 6), steps=[1, 2, 5, 10])
-        return p9.scale_y_continuous(
-            breaks=lambda ends: np.round(few.tick_values(*ends), 14),
-            labels=tick_labels,
-            limits=limits,
-            expand=(expand, 0),
-        )
-    return p9.scale_x_continuous(
-        breaks=lambda ends: round_breaks(*ends, inches), labels=tick_labels, limits=limits, expand=(expand, 0)
-    )
 
-# %% ../../nbs/engine/figure_layout.ipynb #f96e5972
+    def breaks(ends: tuple[float, float]) -> list[float]:
+        if side == "x":
+            return round_breaks(*ends, inches)
+        return _round_numbers(*ends, most=min(ceil(2.5 * inches) + 1, 6))
+
+    scale = p9.scale_x_continuous if side == "x" else p9.scale_y_continuous
+    return scale(breaks=breaks, labels=tick_labels, limits=limits, expand=(expand, 0))  # type: ignore[arg-type]
+
+# %% ../../nbs/engine/figure_layout.ipynb #2ffe6088
 _LOG_SPAN = 20  # beyond this ratio, a linear axis crowds the small values together
 
 
@@ -240,10 +246,9 @@ def log_axis(values: pd.Series, inches: float) -> "PlotAddable":
     powers = np.arange(np.floor(low), np.ceil(high) + 1)
     fine = [np.log10(np.outer(10**powers, steps).ravel()) for steps in (np.arange(1, 10), [1, 2, 5], [1, 3])]
     for ticks in [*fine, *(powers[powers % every == 0] for every in range(1, len(powers) + 1))]:
-        at = inches * (ticks - low) / (high - low)
-        halves = np.array([text_width([label]) for label in tick_labels(list(10**ticks))]) / 2
-        inside = halves - PANEL_GAP / 2 <= np.minimum(at, inches - at)
-        if (np.diff(at[inside]) >= halves[inside][1:] + halves[inside][:-1] + 2 * LETTER).all():
+        ticks = ticks[(low <= ticks) & (ticks <= high)]
+        inside, apart = _room_for(10**ticks, inches * (ticks - low) / (high - low), inches)
+        if apart:
             break
     breaks = list(10 ** ticks[inside])
     return p9.scale_x_log10(

@@ -62,7 +62,7 @@ def interval_lines(table: pd.DataFrame, left: float, right: float) -> "tuple[lis
     line = p9.geom_segment(p9.aes(x="low", xend="high", yend="y"), inside, size=0.7, na_rm=True, show_legend=False)
     return [line, *arrows], "Arrow: the interval goes on." if arrows else ""
 
-# %% ../../../nbs/engine/figures/differences.ipynb #572d4da3
+# %% ../../../nbs/engine/figures/differences.ipynb #021b1846
 _STAR_ROOM, _WORD_ROOM = 0.14, LETTER * len(" unclear")  # inches
 
 
@@ -92,7 +92,7 @@ def _intervals(table: pd.DataFrame, layout: RowLayout, alpha: float) -> "tuple[l
         p9.geom_vline(xintercept=0, colour=INK, size=0.5),
         *lines,
         p9.geom_point(p9.aes(fill="filled"), table, size=layout.mark_size, stroke=0.6, na_rm=True),
-        p9.scale_x_continuous(limits=limits, breaks=breaks, labels=tick_labels, expand=(0, 0)),
+        p9.scale_x_continuous(limits=limits, breaks=breaks, labels=tick_labels(breaks), expand=(0, 0)),
     ]
     if len(stars):
         at = stars.assign(at=limits[0] + 0.6 * _STAR_ROOM * per_inch)
