@@ -11,7 +11,15 @@ import soak_nb
 LAYERS = {
     "data": ["terminology", "metrics", "engine.data", "engine.drawing", "engine.figure_layout"],
     "splitting": ["folds", "holdouts", "splits", "equal_sizes", "engine.splitting"],
-    "learning": ["stopping", "tuning", "topics.sealing", "topics.choosing", "engine.learning", "engine.lasso"],
+    "learning": [
+        "stopping",
+        "tuning",
+        "topics.adapting",
+        "topics.sealing",
+        "topics.choosing",
+        "engine.learning",
+        "engine.lasso",
+    ],
     "running": ["nested", "checks", "topics.adapting", "engine.running", "engine.store"],
     "inference": [
         "significance",

@@ -43,7 +43,7 @@ def cause_of(result: SideResult) -> str:
         return result.problem if result.problem and np.isnan(result.values).all() else ""
     return result.message if isinstance(result, Failure) else ""
 
-# %% ../../../nbs/engine/running/fit_record.ipynb #7f63a38e
+# %% ../../../nbs/engine/running/fit_record.ipynb #4bd162f5
 @dataclass(frozen=True)
 class TuningRecord:
     "What a search saw and chose. Each list has an entry for each candidate."
@@ -81,6 +81,11 @@ class FitRecord:
     coefficients: list[Coefficient] = field(default_factory=list)
     seconds: float = 0.0
     kept: object = None  # what `keep` gave, or its `Failure`; never stored
+    kept_adapted: dict[int, object] = field(default_factory=dict)  # likewise, for each side that adapts the model
+
+    def kept_for(self, side: int) -> object:
+        "What was kept of the model that predicted a side."
+        return self.kept_adapted.get(side, self.kept)
 
     @property
     def cause(self) -> str:

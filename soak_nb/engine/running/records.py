@@ -20,7 +20,7 @@ from .fit_record import Failure, FitRecord, Predicted, SideResult
 from ...metrics import Metric, Outcomes
 from ...splits import SPLIT
 
-# %% ../../../nbs/engine/running/records.ipynb #7b40e478
+# %% ../../../nbs/engine/running/records.ipynb #3ac14056
 class Served(NamedTuple):
     "What one learner made of one row of a table of splits."
 
@@ -28,6 +28,7 @@ class Served(NamedTuple):
     position: int  # in that table
     record: FitRecord
     result: SideResult
+    kept: object
 
 
 @dataclass
@@ -47,8 +48,8 @@ class Run:
         places = list(zip(splits["fit"].tolist(), splits["side"].tolist()))
         for learner, records in self.records.items():
             for position, (key, side) in enumerate(places):
-                if key in records:
-                    yield Served(learner, position, records[key], records[key].sides[side])
+                if record := records.get(key):
+                    yield Served(learner, position, record, record.sides[side], record.kept_for(side))
 
     def predicted(self, splits: pd.DataFrame) -> list[tuple[Served, Predicted]]:
         "Each of `splits` that has predictions, with them."
@@ -134,7 +135,7 @@ def crossover_predictions_of(run: Run) -> pd.DataFrame | None:
     paired = [(split, side) for split, side in entries if n_models[split.learner, test_set[split.position]] == 2]
     return _prediction_table(run, run.crossover, paired) if paired else None
 
-# %% ../../../nbs/engine/running/records.ipynb #f3638201
+# %% ../../../nbs/engine/running/records.ipynb #5f3911fb
 def tuning_of(run: Run) -> pd.DataFrame:
     "A row for each candidate of each tuned split."
     entries = [
@@ -163,8 +164,8 @@ def coefficients_of(run: Run) -> pd.DataFrame:
 
 def models_of(run: Run) -> pd.DataFrame:
     "What was kept of each split's model."
-    kept = [split for split in run.served(run.splits) if not isinstance(split.record.kept, Failure | None)]
-    return _table(run.splits, [(split, [split.record.kept]) for split in kept], ["model"])
+    kept = [split for split in run.served(run.splits) if not isinstance(split.kept, Failure | None)]
+    return _table(run.splits, [(split, [split.kept]) for split in kept], ["model"])
 
 
 def failures_of(run: Run, scores: pd.DataFrame) -> pd.DataFrame:
@@ -175,8 +176,8 @@ def failures_of(run: Run, scores: pd.DataFrame) -> pd.DataFrame:
             entries.append((split, ("fit", split.result.message)))
         if split.record.tuning and split.record.tuning.problem:
             entries.append((split, ("candidate", split.record.tuning.problem)))
-        if isinstance(split.record.kept, Failure):
-            entries.append((split, ("keep", split.record.kept.message)))
+        if isinstance(split.kept, Failure):
+            entries.append((split, ("keep", split.kept.message)))
     fits, broken = _table(run.splits, entries, ["stage", "message"]), scores[scores["note"].str.startswith("failed")]
     broken = broken.assign(stage="score", message=broken["metric"] + " " + broken["note"])[list(fits)]
     return pd.concat([fits, broken], ignore_index=True) if len(broken) else fits

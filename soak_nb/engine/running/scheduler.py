@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_study']
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #9bdae3c9
+# %% ../../../nbs/engine/running/scheduler.ipynb #ff1c4a57
 import warnings
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
@@ -16,6 +16,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
+from ..learning.adapted_model import check_adaptable
 from ..learning.protocol import Curve
 from .dask_executor import Cluster
 from .fit_record import Failure, FitRecord, cause_of
@@ -92,7 +93,7 @@ class _Scheduler:
         self._run(requests)
         return {fit.key: self.records[fit.key] for fit in plan.outer}
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #510be717
+# %% ../../../nbs/engine/running/scheduler.ipynb #a8f7f5b8
 _CHANGED = (
     "The learner {name!r} did not repeat a stored fit, so it is fitted afresh. Its code, or something that it reads, "
     "has changed, or it is random in a way that no seed fixes. In that last case, replay=False reuses its stored fits."
@@ -113,6 +114,8 @@ def _total_failure(run: Run) -> str:
 def run_study(study: Study, options: RunOptions) -> tuple[Run, pd.DataFrame]:
     "The finished run of a study, and its scores."
     run, plan = study.empty_run(), study.plan
+    for name, given in study.given.items() if plan.adapts else ():
+        check_adaptable(name, given, study.dataset.classes)
     data = WorkerData(study.dataset, plan.source, plan.sampler)
     workers = {
         name: Worker(x, study.seed, name != "featureless" and options.keep) for name, x in study.learners.items()

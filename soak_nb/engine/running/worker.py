@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Keep', 'WorkerData', 'FitRequest', 'failed', 'global_seed', 'Worker', 'final_fit']
 
-# %% ../../../nbs/engine/running/worker.ipynb #9f434217
+# %% ../../../nbs/engine/running/worker.ipynb #d191316b
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,12 +19,14 @@ import pandas as pd
 from sklearn import config_context, get_config
 
 from ..data.dataset import Dataset, Part
+from ..learning.adapted_model import adapted_to, outputs_of
 from ..learning.protocol import Curve, Learner, Search, storable
 from .crossover_sample import CrossoverRows, CrossoverSampler
 from .fit_record import Coefficient, Failure, FitRecord, Predicted, SideResult, TuningRecord
-from .plan import Description, PlannedFit, RowSource, shares_inner_fits
+from .plan import AdaptedRows, Description, PlannedFit, RowSource, shares_inner_fits
 from ..splitting.pools import Pool, Pools, RowSpec
 from ...nested import inner_splits
+from ...topics.adapting import Adaptation
 from ...tuning import fit_learner
 
 # %% ../../../nbs/engine/running/worker.ipynb #23f393ac
@@ -58,7 +60,7 @@ def failed(fit: PlannedFit, failure: Failure) -> FitRecord:
     "The record of a fit that gave nothing."
     return FitRecord(fit.key, [failure] * len(fit.sides))
 
-# %% ../../../nbs/engine/running/worker.ipynb #e03590ce
+# %% ../../../nbs/engine/running/worker.ipynb #e20aadb3
 def _predictions(learner: Learner, model: object, parts: list[Part]) -> list[SideResult]:
     rows = np.concatenate([part.rows for part in parts])
     try:
@@ -76,12 +78,42 @@ def _predictions(learner: Learner, model: object, parts: list[Part]) -> list[Sid
     return [piece(slice(start, end)) for start, end in zip(ends, ends[1:])]
 
 
+def _adapted(local: SideResult, test: SideResult, dataset: Dataset, n_train: int) -> SideResult:
+    "The predictions for `test`, corrected by how the model did on the `local` rows."
+    if not (isinstance(local, Predicted) and isinstance(test, Predicted)):
+        return local if isinstance(local, Failure) else test
+    rows, classify = Part(dataset, local.row), dataset.classes is not None
+    try:
+        here, there = (outputs_of(side.predicted, side.proba, side.decision, classify) for side in (local, test))
+        response = Adaptation.of(here, rows.y, rows.weight, n_train).response(there)
+    except ValueError as error:
+        return Failure.of(error)
+    return Predicted(test.row, response.argmax(axis=1), response) if classify else Predicted(test.row, response)
+
+
+def _sides(learner: Learner, model: object, data: WorkerData, fit: PlannedFit) -> list[SideResult]:
+    "A result for each side. Local rows get a call of their own, so that they leave the rest as they would be."
+
+    def predicted(sets: Iterable[Description]) -> dict[Description, SideResult]:
+        distinct = list(dict.fromkeys(sets))
+        return dict(zip(distinct, _predictions(learner, model, list(map(data.part, distinct))))) if distinct else {}
+
+    tests = predicted(side.test if isinstance(side, AdaptedRows) else side for side in fit.sides)
+    local = predicted(side.local for side in fit.sides if isinstance(side, AdaptedRows))
+    return [
+        _adapted(local[side.local], tests[side.test], data.dataset, data.source.size(fit.train))
+        if isinstance(side, AdaptedRows)
+        else tests[side]
+        for side in fit.sides
+    ]
+
+
 def _non_zero(table: pd.DataFrame) -> list[Coefficient]:
     used = table[table["coefficient"] != 0]
     columns = [map(storable, used[name]) for name in Coefficient._fields if name in used]
     return [Coefficient(*values) for values in zip(*columns)]
 
-# %% ../../../nbs/engine/running/worker.ipynb #a86a7e61
+# %% ../../../nbs/engine/running/worker.ipynb #5af47b43
 @contextmanager
 def global_seed(seed: int) -> Iterator[None]:
     "Seed the global random generators for a while."
@@ -104,29 +136,37 @@ class Worker:
     keep: Keep = False
     config: dict[str, Any] = field(default_factory=get_config)  # the caller's scikit-learn settings
 
-    def _outer(self, request: FitRequest, train: Part, sides: list[Part]) -> FitRecord:
+    def _kept(self, make_model: Callable[[], object]) -> object:
+        try:
+            return self.keep(make_model()) if callable(self.keep) else make_model()
+        except Exception as error:
+            return Failure.of(error)
+
+    def _outer(self, data: WorkerData, request: FitRequest) -> FitRecord:
+        fit, train = request.fit, data.part(request.fit.train)
         model, account = fit_learner(self.learner, train, request.curves)
-        record = FitRecord(request.fit.key, _predictions(self.learner, model, sides))
+        record = FitRecord(fit.key, _sides(self.learner, model, data, fit))
         if account:
             record.tuning = TuningRecord.of(account)
         if request.explain and (table := self.learner.coefficients(model)) is not None:
             record.coefficients = _non_zero(table)
-        try:
-            record.kept = self.keep(model) if callable(self.keep) else model if self.keep else None
-        except Exception as error:
-            record.kept = Failure.of(error)
+        if self.keep:
+            record.kept = self._kept(lambda: model)
+            for i, side in enumerate(fit.sides):
+                if isinstance(side, AdaptedRows):
+                    record.kept_adapted[i] = self._kept(partial(adapted_to, data.part(side.local), model, len(train)))
         return record
 
-    def _inner(self, request: FitRequest, subtrain: Part, sides: list[Part]) -> FitRecord:
+    def _inner(self, data: WorkerData, request: FitRequest) -> FitRecord:
         assert isinstance(self.learner, Search)
+        subtrain, sides = data.part(request.fit.train), [data.part(side) for side in request.fit.sides]
         return FitRecord(request.fit.key, [*self.learner.validate(subtrain, sides)])
 
     def __call__(self, data: WorkerData, request: FitRequest) -> FitRecord:
         start = perf_counter()
-        train, sides = data.part(request.fit.train), [data.part(side) for side in request.fit.sides]
         try:
             with nullcontext() if self.learner.threads else global_seed(self.seed), config_context(**self.config):
-                record = (self._inner if request.inner else self._outer)(request, train, sides)
+                record = (self._inner if request.inner else self._outer)(data, request)
         except Exception as error:
             record = failed(request.fit, Failure.of(error))
         record.seconds = perf_counter() - start
