@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['soak', 'nested_cv', 'load']
 
-# %% ../nbs/16_analysis.ipynb #18fc1f38
+# %% ../nbs/16_analysis.ipynb #0c1b8933
 from collections.abc import Callable, Hashable, Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from .engine.data.inputs import Role, RoleColumns
+from .engine.data.tables import Data
 from .engine.running.records import scores_of
 from .engine.running.scheduler import run_study
 from .engine.running.study import Labels, RunOptions, Settings, Study
@@ -25,21 +25,22 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #5a530236
+# %% ../nbs/16_analysis.ipynb #747899a6
 def soak(
-    data: pd.DataFrame,
+    data: Data,  # a pandas, Polars or Arrow table, a NumPy array or a SciPy sparse matrix
     *,
-    target: Hashable,  # the column to predict
-    subset: Hashable,  # the column whose values are compared: site, year, region
+    target: Role,  # the column to predict
+    subset: Role,  # the column whose values are compared: site, year, region
     features: Labels = None,  # by default, all but the target, subset, group, weight and fold columns
-    group: Hashable = None,  # rows that share its value stay on one side of every split
-    stratify: Labels = None,  # columns to keep in proportion within each subset; by default the class
-    weight: Hashable = None,  # a column of row weights, for every fit and every score
+    exclude: Labels = None,  # columns that are no features
+    group: RoleColumns = None,  # rows that share its value, or that of any of several, stay on one side of every split
+    stratify: RoleColumns = None,  # columns to keep in proportion within each subset; by default the class
+    weight: Role = None,  # a column of row weights, for every fit and every score
     task: str | None = None,  # "classification" or "regression"; by default from the estimators, else the target
     positive: Hashable = None,  # the positive one of two classes; needed if a metric asks and the labels do not say
     learners: Any = "linear",  # built-in names or estimators, in a list or named in a dict
     metrics: Any = None,  # names or functions, the main one first; by default one that suits the target
-    folds: int | str = 10,  # a number, or the name of a column of fold labels
+    folds: int | Role = 10,  # a number, or a column of fold labels
     test_subsets: Labels = None,  # the subsets to predict; by default all
     train_on: str | Iterable[str] = TRAIN_ON,  # which train sets to fit
     equal_size: bool = True,  # also fit them at one common size; False is the paper's design
@@ -62,6 +63,7 @@ def soak(
         target=target,
         subset=subset,
         features=features,
+        exclude=exclude,
         group=group,
         stratify=stratify,
         weight=weight,
@@ -86,20 +88,21 @@ def soak(
     result.study = study  # type: ignore[attr-defined]
     return result
 
-# %% ../nbs/16_analysis.ipynb #37253614
+# %% ../nbs/16_analysis.ipynb #2d83426d
 def nested_cv(
-    data: pd.DataFrame,
+    data: Data,
     *,
-    target: Hashable,
+    target: Role,
     features: Labels = None,
-    group: Hashable = None,
-    stratify: Labels = None,
-    weight: Hashable = None,
+    exclude: Labels = None,
+    group: RoleColumns = None,
+    stratify: RoleColumns = None,
+    weight: Role = None,
     task: str | None = None,
     positive: Hashable = None,
     learners: Any = "linear",
     metrics: Any = None,
-    folds: Any = 10,  # a number, a column's name, a share to hold out, a `Holdout` of `data`, or a splitter
+    folds: Any = 10,  # a number, a column, a share to hold out, a `Holdout` of `data`, or a splitter
     draws: int = 1,
     curve: int = 0,
     margin: float | None = None,
@@ -115,6 +118,7 @@ def nested_cv(
     settings = Settings(
         target=target,
         features=features,
+        exclude=exclude,
         group=group,
         stratify=stratify,
         weight=weight,

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Check', 'check', 'trial']
 
-# %% ../nbs/10_checks.ipynb #9099106c
-from collections.abc import Hashable
+# %% ../nbs/10_checks.ipynb #ff8cc766
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from .engine.data.columns import few, plural
+from .engine.data.inputs import Role
+from .engine.data.tables import Data
 from .engine.running.feature_findings import Finding
 from .engine.running.fold_findings import counts_of
 from .engine.running.study import Settings, Study
@@ -36,12 +37,12 @@ class Check:
         lines = [f"{plural(len(found), 'finding')}:" if found else "No findings.", *found, "", "Rows in each fold:"]
         return "\n".join([*lines, table.to_string(max_rows=60, max_cols=20), "", f"Fits: {fits}."])
 
-# %% ../nbs/10_checks.ipynb #cf006512
+# %% ../nbs/10_checks.ipynb #322b44d2
 def check(
-    data: pd.DataFrame,
+    data: Data,
     *,
-    target: Hashable,
-    subset: Hashable = None,  # leave it out to check a `nested_cv`
+    target: Role,
+    subset: Role = None,  # leave it out to check a `nested_cv`
     **settings: Any,  # any other arguments of `soak`
 ) -> Check:
     "Counts per subset, fold and class, the number of fits, and findings."
@@ -52,20 +53,20 @@ def check(
         if (most := error.args[1]) < 2:
             raise
         study = Study(data, replace(asked, folds=most))
-        first = [Finding("small subset", subset, f"{error} The counts here are for {most} folds.")]
+        first = [Finding("small subset", study.names.subset, f"{error} The counts here are for {most} folds.")]
     if small := study.cells.too_small:
         names = few(study.cells.subset.labels[small], 20)
         message = f"Subsets that cannot fill the folds are trained on, but not tested: {names}."
-        first.append(Finding("small subset", study.settings.subset, f"{message} Use fewer folds, or merge subsets."))
+        first.append(Finding("small subset", study.names.subset, f"{message} Use fewer folds, or merge subsets."))
     findings = pd.DataFrame(first + study.findings, columns=Finding._fields)
     return Check(counts_of(study.dataset, study.cells), study.fits, findings)
 
-# %% ../nbs/10_checks.ipynb #6c5afcd0
+# %% ../nbs/10_checks.ipynb #a18dcdd5
 def trial(
-    data: pd.DataFrame,
+    data: Data,
     *,
-    target: Hashable,
-    subset: Hashable = None,  # leave it out to try a `nested_cv`
+    target: Role,
+    subset: Role = None,  # leave it out to try a `nested_cv`
     **settings: Any,  # any other arguments of `soak`
 ) -> pd.DataFrame:
     "For each learner: its number of `fits`, their estimated `seconds` on one core, and its `error` if it has one."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_BINS', 'quantile_bins', 'strata_of', 'fold_codes', 'assign_folds', 'BalancedKFold']
 
-# %% ../nbs/03_folds.ipynb #7bb3c816
+# %% ../nbs/03_folds.ipynb #fe022ad6
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +14,6 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from soak_nb.engine.data.columns import (
-    ColumnName,
     ColumnNames,
     as_list,
     coded,
@@ -23,6 +22,8 @@ from soak_nb.engine.data.columns import (
     plural,
     whole_number,
 )
+from .engine.data.inputs import Inputs, Role, RoleColumns
+from .engine.data.tables import Data
 from .engine.splitting.stratified import crossed, deal, dense
 
 # %% ../nbs/03_folds.ipynb #f213a92c
@@ -97,29 +98,32 @@ def balanced_folds(
     effort = 1 if groups is None else np.clip(MANY_GROUPS / (groups.max(initial=0) + 1), 1, MOST_EFFORT)
     return fold_codes(folds, strata, groups, subsets, seed, classes, effort)
 
-# %% ../nbs/03_folds.ipynb #921f9b96
+# %% ../nbs/03_folds.ipynb #cbdba0aa
 def assign_folds(
-    data: pd.DataFrame,
+    data: Data,  # a table or a matrix
     folds: int = 10,  # K
     *,
-    stratify: ColumnNames = None,  # a column, or a list of them, to keep in proportion
-    group: ColumnName = None,  # a column whose equal values stay in one fold
-    subset: ColumnName = None,  # a column to stratify on, whose every value should reach every fold
+    stratify: RoleColumns = None,  # a column, or a list of them, to keep in proportion
+    group: RoleColumns = None,  # a column whose equal values stay in one fold, or a list of them
+    subset: Role = None,  # a column to stratify on, whose every value should reach every fold
     seed: int = 0,  # picks among equally good answers
 ) -> pd.Series:
-    "The fold of each row, from 1 to K, on the index of `data`."
-    folds, names = whole_number(folds, "folds", 2), as_list(stratify)
-    labels = [name for name in names if not is_continuous(column(data, name, "stratify"))]
-    groups = None if group is None else coded(column(data, group, "group"), "group").codes
+    "The fold of each row, from 1 to K, on the index of `data`. A column is given by its name, or as a vector."
+    inputs = Inputs(data, stratify=stratify, group=group, subset=subset)
+    frame, names = inputs.frame, inputs.columns["stratify"]
+    group, subset = inputs.names.group, inputs.names.subset
+    folds = whole_number(folds, "folds", 2)
+    labels = [name for name in names if not is_continuous(frame[name])]
+    groups = None if group is None else coded(frame[group], "group").codes
     if subset is not None:
-        subsets = coded(column(data, subset, "subset"), "subset").codes
+        subsets = coded(frame[subset], "subset").codes
     else:
         subset = labels[0] if len(names) > 1 and labels[:1] == names[:1] else None
-        subsets = strata_of(data, subset, folds)
-    fold = balanced_folds(data[[name for name in names if name != subset]], folds, groups, subsets, seed)
-    return pd.Series(fold + 1, pd.DataFrame(data).index, name="fold")
+        subsets = strata_of(frame, subset, folds)
+    fold = balanced_folds(frame[[name for name in names if name != subset]], folds, groups, subsets, seed)
+    return pd.Series(fold + 1, frame.index, name="fold")
 
-# %% ../nbs/03_folds.ipynb #dd2c6e86
+# %% ../nbs/03_folds.ipynb #e07fc16d
 class BalancedKFold(BaseCrossValidator):
     "`assign_folds` as a scikit-learn splitter."
 
@@ -148,7 +152,9 @@ class BalancedKFold(BaseCrossValidator):
         seed = self.seed if self.random_state is None else self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
-        fold = assign_folds(data, self.n_splits, stratify=names, group=None if groups is None else "groups", seed=seed)
+        fold = assign_folds(
+            data, self.n_splits, stratify=data[names], group=None if groups is None else "groups", seed=seed
+        )
         return (fold.to_numpy() == k + 1 for k in range(self.n_splits))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:

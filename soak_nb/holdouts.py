@@ -6,10 +6,10 @@
 __all__ = ['SETS', 'SUBTRAIN', 'VALIDATION', 'TEST', 'MOST_TRIES', 'ROWS_TRIED', 'NEAR_CUTS', 'rows_asked', 'set_sizes',
            'at_random', 'possible_cuts', 'in_order', 'Holdout', 'holdout']
 
-# %% ../nbs/04_holdouts.ipynb #eca06764
+# %% ../nbs/04_holdouts.ipynb #8dec2261
 from itertools import product
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,15 @@ from pandas.api.types import infer_dtype
 
 from soak_nb.engine.data.columns import (
     ColumnName,
-    ColumnNames,
-    as_list,
     coded,
-    column,
     few,
     is_continuous,
     plural,
     refuse_rows,
     whole_number,
 )
+from .engine.data.inputs import Inputs, Role, RoleColumns
+from .engine.data.tables import Data
 from .engine.splitting.sampling import sample
 from .folds import strata_of
 
@@ -125,26 +124,21 @@ def in_order(sizes: np.ndarray, times: np.ndarray, groups: np.ndarray | None) ->
     rank = times.argsort(kind="stable").argsort()
     return np.repeat([SUBTRAIN, VALIDATION, TEST], nearest)[rank]
 
-# %% ../nbs/04_holdouts.ipynb #e59b72b5
+# %% ../nbs/04_holdouts.ipynb #980546ea
 class Holdout:
-    "The frames `train`, `subtrain`, `validation` and `test`, and in `sets` the name of each row's set."
+    "The rows of `train`, `subtrain`, `validation` and `test`, and in `sets` the name of each row's set."
 
-    def __init__(
-        self,
-        data: pd.DataFrame,
-        place: np.ndarray,
-        labels: list[ColumnName],
-        group: ColumnName,
-        time: ColumnName,
-        given: pd.DataFrame | None,
-    ) -> None:
+    def __init__(self, inputs: Inputs, place: np.ndarray, labels: list[ColumnName], given: Inputs | None) -> None:
+        data, group, self.time = inputs.frame, inputs.names.group, inputs.names.time
+        self.group: Any = inputs.columns["group"] if len(inputs.columns["group"]) > 1 else group  # a name, or several
         self.sets = pd.Series(pd.Categorical.from_codes(place, SETS), data.index, name="set")
-        self.subtrain, self.validation = data[place == SUBTRAIN], data[place == VALIDATION]
-        self.train = data[place != TEST]
-        self._test: pd.DataFrame | None = data[place == TEST] if given is None else given.copy()
-        self.group, self.time = group, time
-        self._order = np.arange(len(data)) if time is None else time_codes(data[time]).argsort(kind="stable")
-        frames = dict(zip(SETS, [self.subtrain, self.validation, self.test]))
+        self.subtrain, self.validation = inputs.rows(place == SUBTRAIN), inputs.rows(place == VALIDATION)
+        self.train = inputs.rows(place != TEST)
+        self._test = inputs.rows(place == TEST) if given is None else given.rows(np.full(len(given.frame), True))
+        self._order = np.arange(len(data)) if self.time is None else time_codes(data[self.time]).argsort(kind="stable")
+        frames = {name: data[place == k] for k, name in enumerate(SETS)} | (
+            {} if given is None else {"test": given.frame}
+        )
         self.counts = pd.DataFrame({name: _counts(rows, labels, group) for name, rows in frames.items() if len(rows)})
         cut = self.counts.columns.intersection(SETS if given is None else SETS[:2])
         self.counts = self.counts.fillna(dict.fromkeys(cut, 0)).astype("Int64")
@@ -152,7 +146,7 @@ class Holdout:
         self.notes = [f"The {name} set has no row of {few(strata)}." for name, strata in absent.items() if strata]
 
     @property
-    def test(self) -> pd.DataFrame:
+    def test(self) -> Any:
         "The test rows, unless they have been sealed."
         if self._test is None:
             raise ValueError("The test set is sealed. Give a finished model to the score method of its seal.")
@@ -194,9 +188,10 @@ def _counts(rows: pd.DataFrame, labels: list[ColumnName], group: ColumnName) -> 
             counts[", ".join(f"{name}={value}" for name, value in zip(labels, values))] = count
     return pd.Series(counts)
 
-# %% ../nbs/04_holdouts.ipynb #81db13e8
-def _check_given(data: pd.DataFrame, test: pd.DataFrame, group: ColumnName, time: ColumnName) -> None:
-    if group is not None and group in test:
+# %% ../nbs/04_holdouts.ipynb #13b56368
+def _check_given(inputs: Inputs, test: pd.DataFrame) -> None:
+    data, time = inputs.frame, inputs.names.time
+    for group in (name for name in inputs.columns["group"] if name in test):
         both = coded(pd.concat([data[group], test[group]]), "group")
         if len(shared := both.labels[np.intersect1d(both.codes[: len(data)], both.codes[len(data) :])]):
             raise ValueError(f"The test set shares {few(shared)} of the group column {group!r}. Drop them from data.")
@@ -205,31 +200,31 @@ def _check_given(data: pd.DataFrame, test: pd.DataFrame, group: ColumnName, time
         if late := int((times[: len(data)] >= times[len(data) :].min()).sum()):
             raise ValueError(f"By {time!r}, data has {plural(late, 'row')} no earlier than the test set. Drop them.")
 
-# %% ../nbs/04_holdouts.ipynb #1eb2870a
+# %% ../nbs/04_holdouts.ipynb #fb6cddf8
 def holdout(
-    data: pd.DataFrame,
+    data: Data,  # a table, whose sets are pandas frames, or a matrix, whose sets are matrices
     *,
-    test: float | pd.DataFrame = 0.2,  # a share of all rows, a count, or a given test set
+    test: float | Data = 0.2,  # a share of all rows, a count, or a given test set
     validation: float = 0.2,  # a share of all rows, or a count
-    stratify: ColumnNames = None,  # a column, or a list of them, to keep in proportion
-    group: ColumnName = None,  # a column whose equal values stay in one set
-    time: ColumnName = None,  # a column by which subtrain comes first and test last
+    stratify: RoleColumns = None,  # a column, or a list of them, to keep in proportion
+    group: RoleColumns = None,  # a column whose equal values stay in one set, or a list of them
+    time: Role = None,  # a column by which subtrain comes first and test last
     seed: int = 0,
 ) -> Holdout:
-    "Cut `data` into subtrain, validation and test sets."
-    if not isinstance(data, pd.DataFrame):
-        raise ValueError(f"data must be a pandas DataFrame, not {type(data).__name__}. Use pandas.DataFrame(data).")
-    given = test if isinstance(test, pd.DataFrame) else None
-    sizes = set_sizes(len(data), validation, test if given is None else 0)
-    labels = [name for name in as_list(stratify) if not is_continuous(column(data, name, "stratify"))]
-    groups = None if group is None else coded(column(data, group, "group"), "group").codes
-    if time is None:
-        strata = strata_of(data, stratify, round(len(data) / sizes[sizes > 0].min()))
+    "Cut `data` into subtrain, validation and test sets. A column is given by its name, or as a vector."
+    inputs = Inputs(data, stratify=stratify, group=group, time=time)
+    given = None if pd.api.types.is_scalar(test) else Inputs(test)
+    frame, names, kept_even = inputs.frame, inputs.names, inputs.columns["stratify"]
+    sizes = set_sizes(len(frame), validation, cast(float, test) if given is None else 0)
+    groups = None if names.group is None else coded(frame[names.group], "group").codes
+    if names.time is None:
+        strata = strata_of(frame, kept_even, round(len(frame) / sizes[sizes > 0].min()))
         place = at_random(sizes, strata, groups, whole_number(seed, "seed"))
-    elif as_list(stratify):
-        raise ValueError(f"The order of {time!r} fixes the sets, so they cannot be stratified. Drop stratify or time.")
+    elif kept_even:
+        problem = f"The order of {names.time!r} fixes the sets, so they cannot be stratified."
+        raise ValueError(f"{problem} Drop stratify or time.")
     else:
-        place = in_order(sizes, time_codes(column(data, time, "time")), groups)
+        place = in_order(sizes, time_codes(frame[names.time]), groups)
     if given is not None:
-        _check_given(data, given, group, time)
-    return Holdout(data, place, labels, group, time, given)
+        _check_given(inputs, given.frame)
+    return Holdout(inputs, place, [name for name in kept_even if not is_continuous(frame[name])], given)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import soak_nb
 
-# %% ../../nbs/engine/cli.ipynb #b75f4b64
+# %% ../../nbs/engine/cli.ipynb #f86083f6
 def _number_or_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
@@ -42,7 +42,7 @@ _COLUMNS, _COLUMN, _COUNT = _NAMES | {"metavar": "COL"}, {"metavar": "COL"}, {"t
 _OPTIONS: dict[str, dict[str, _Option]] = {
     "analysis": {
         "--target": _Option("the column to predict", _COLUMN | {"required": True}),
-        "--group": _Option("rows that share its value stay on one side of every split", _COLUMN),
+        "--group": _Option("rows that share a value of any of these stay on one side of every split", _COLUMNS),
         "--features": _Option("by default, every column without another role", _COLUMNS),
         "--exclude": _Option("columns to leave out", _COLUMNS),
         "--stratify": _Option("columns to keep in proportion; by default the class", _COLUMNS),

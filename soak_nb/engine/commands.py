@@ -23,7 +23,7 @@ from .running.fold_findings import doubtful_classes
 from .store.writing import write_outputs
 from ..result import Result
 
-# %% ../../nbs/engine/commands.ipynb #ec9930da
+# %% ../../nbs/engine/commands.ipynb #9b450bfe
 _READING = (
     "categorical",
     "exclude",
@@ -58,7 +58,9 @@ def _inputs(options: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     "The file's data, and the other options as keywords of `soak`."
     settings = {name: value for name, value in vars(options).items() if name not in ("command", "file", *_READING)}
     reading = {name: value for name, value in vars(options).items() if name in _READING}
-    labels = [name for name in map(settings.get, ("subset", "group", "folds")) if isinstance(name, str)]
+    labels = [name for name in map(settings.get, ("subset", "folds")) if isinstance(name, str)] + settings.get(
+        "group", []
+    )
     if "features" in settings:
         other_roles = [settings["target"], *as_list(settings.get("weight")), *settings.get("stratify", [])]
         reading["only"] = [*labels, *other_roles, *settings["features"]]

@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = ['Finding', 'near_twins', 'feature_findings']
 
-# %% ../../../nbs/engine/running/feature_findings.ipynb #a5928bc4
+# %% ../../../nbs/engine/running/feature_findings.ipynb #e40bf347
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy.sparse import csr_array, issparse
 
 from ..data.columns import Coded, few, plural
 from ..data.dataset import Dataset
 from ..data.encoding import as_numbers
-from ..data.roles import stray_words
+from ..data.roles import VECTORIZE, is_free_text, stray_words
 from ..splitting.cells import Cells, distinct_within
 
 # %% ../../../nbs/engine/running/feature_findings.ipynb #8ccb1f51
@@ -209,7 +211,24 @@ def _repeats(dataset: Dataset, cells: Cells) -> Iterator[Finding]:
             "0). If they are the same cases, a model is tested on rows that it has seen: drop them, or group them.",
         )
 
-# %% ../../../nbs/engine/running/feature_findings.ipynb #c2a3419b
+# %% ../../../nbs/engine/running/feature_findings.ipynb #c8d7dd5f
+_DENSE_VALUES, _FULLEST = 1_000_000, 200  # the most values, and columns, that are written out: 8 MB
+_BLOCKS = 8  # enough that rows seldom agree in all by chance
+
+
+def _fullest_columns(X: csr_array) -> pd.DataFrame:
+    filled, most = np.bincount(X.indices, minlength=X.shape[1]), np.clip(_DENSE_VALUES // X.shape[0], 1, _FULLEST)
+    columns = np.sort(np.argsort(-filled, kind="stable")[:most])
+    return pd.DataFrame(X[:, columns].toarray(), columns=columns.tolist())
+
+
+def _block_sums(X: csr_array) -> pd.DataFrame:
+    columns = np.arange(X.shape[1])
+    weights = np.zeros((len(columns), _BLOCKS))
+    weights[columns, columns % _BLOCKS] = np.random.default_rng(0).uniform(1, 2, len(columns))
+    return pd.DataFrame(X @ weights)
+
+# %% ../../../nbs/engine/running/feature_findings.ipynb #fb3ac3de
 def _whole_or_text(X: pd.DataFrame) -> list[Hashable]:
     floats = _numeric(X.select_dtypes("floating"))
     fractional = set(floats.columns[(np.floor(floats) < floats).any()])
@@ -225,6 +244,10 @@ def _ids_and_labels(values: pd.Series, y: np.ndarray, cells: Cells) -> Iterator[
     else:
         labels, codes = np.unique(numbers, return_inverse=True)
     column = Coded(codes, pd.Index(np.asarray(labels)))
+    if numbers is None and len(labels) >= max(_FEWEST_IDS, len(y) / 2) and is_free_text(values):
+        message = f"The feature {values.name!r} is free text, and each text would count as a label of its own."
+        yield Finding("text", values.name, f"{message} {VECTORIZE}")
+        return
     if len(labels) >= max(_FEWEST_IDS, _NEARLY_ALL * len(y)):
         yield from _row_id(values.name, column, y)
     elif len(labels) >= _FEWEST_IDS:
@@ -234,16 +257,17 @@ def _ids_and_labels(values: pd.Series, y: np.ndarray, cells: Cells) -> Iterator[
         yield from _words(values, column.labels)
 
 
-def feature_findings(dataset: Dataset, cells: Cells) -> Iterator[Finding]:
-    "All the findings about the features."
-    X, y = dataset.X, dataset.y
+def feature_findings(dataset: Dataset, cells: Cells, documents: Collection[Hashable] = ()) -> Iterator[Finding]:
+    "All the findings about the features, of which some may be meant as `documents`."
+    sparse, y = issparse(dataset.X), dataset.y
+    X = _fullest_columns(dataset.X) if sparse else dataset.X
     rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE_ROWS), replace=False)
     sample = X.iloc[rows]
-    yield from _totals(dataset)
+    yield from _totals(replace(dataset, X=X))
     subset_copies = {finding.column: finding for finding in _subset_copies(X, sample, cells.subset)}
     for name in _whole_or_text(sample):
-        if name not in subset_copies:
+        if name not in subset_copies and name not in documents:
             yield from _ids_and_labels(X[name], y, cells)
     yield from _target_copies(sample, y[rows], dataset.classes)
     yield from subset_copies.values()
-    yield from _repeats(dataset, cells)
+    yield from _repeats(replace(dataset, X=_block_sums(dataset.X)) if sparse else dataset, cells)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Labels', 'RunOptions', 'Settings', 'metrics_for', 'Study']
 
-# %% ../../../nbs/engine/running/study.ipynb #d01f3598
+# %% ../../../nbs/engine/running/study.ipynb #b19d9041
 import platform
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
@@ -19,9 +19,11 @@ import numpy as np
 import pandas as pd
 
 import soak_nb
-from ..data.columns import as_list, coded, column, one_of, whole_number
+from ..data.columns import as_list, coded, one_of, whole_number
 from ..data.dataset import Dataset, as_weights
-from ..data.roles import check_encodable, labels_settle_positive, read_features, read_target
+from ..data.inputs import Inputs, Role, RoleColumns, fold_column
+from ..data.roles import check_encodable, labels_settle_positive, read_target
+from ..data.tables import Data
 from ..learning.built_in import BUILT_IN
 from ..learning.learners import GivenLearner, as_learner, described, named, task_of
 from .about import About, RecordedMetric, RecordedSettings
@@ -30,6 +32,7 @@ from .fit_record import FitRecord
 from .fold_findings import fold_findings
 from .plan import Plan
 from .records import Run
+from .text_features import form_for, vectorized
 from .worker import Keep
 from ..splitting.cells import Cells, make_cells
 from ..splitting.given_folds import as_folds, listed_splits, outer_pairs
@@ -41,7 +44,7 @@ from ...splits import TRAIN_ON, Splits, splits_of
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../../../nbs/engine/running/study.ipynb #ca89316a
+# %% ../../../nbs/engine/running/study.ipynb #cdf84e97
 Labels = Hashable | Iterable[Hashable]  # the name of a column or subset, or several
 
 
@@ -65,17 +68,18 @@ class RunOptions:
 class Settings:
     "What the user asked for."
 
-    target: Hashable
-    subset: Hashable = None
+    target: Role
+    subset: Role = None
     features: Labels = None
-    group: Hashable = None
-    stratify: Labels = None
-    weight: Hashable = None
+    exclude: Labels = None
+    group: RoleColumns = None
+    stratify: RoleColumns = None
+    weight: Role = None
     task: str | None = None
     positive: Hashable = None
     learners: object = "linear"  # names or estimators, alone, in a list or in a dict
     metrics: object = None  # names or functions, likewise
-    folds: object = 10  # a number, a column's name, a share, a `Holdout` or a splitter
+    folds: object = 10  # a number, a column, a share, a `Holdout` or a splitter
     test_subsets: Labels = None
     train_on: str | Iterable[str] = TRAIN_ON
     equal_size: bool = True
@@ -109,17 +113,20 @@ def metrics_for(asked: object, dataset: Dataset, ranked: bool, positive_known: b
     check_positive(metrics, classes, positive_known)
     return metrics
 
-# %% ../../../nbs/engine/running/study.ipynb #1cc607cc
+# %% ../../../nbs/engine/running/study.ipynb #3d6f841a
 class Study:
     "An analysis that is checked and planned, but not run."
 
-    def __init__(self, data: pd.DataFrame, settings: Settings, crossover: bool = True) -> None:
+    def __init__(self, given: Data, settings: Settings, crossover: bool = True) -> None:
         self.settings = s = settings
+        roles = {"target": s.target, "subset": s.subset, "group": s.group, "stratify": s.stratify, "weight": s.weight}
+        inputs = Inputs(given, **roles, fold=fold_column(s.folds))
+        data, self.names = inputs.frame, inputs.names
         if s.margin is not None and not (isinstance(s.margin, Real) and s.margin >= 0):
             raise ValueError(f"margin must be a number of 0 or more, in the metric's units, not {s.margin!r}.")
         self.given, self.seed = named(s.learners), whole_number(s.seed, "seed")
-        self.dataset = self._dataset(data)
-        self.positive_known = s.positive is not None or labels_settle_positive(data[s.target])
+        self.dataset = self._dataset(inputs)
+        self.positive_known = s.positive is not None or labels_settle_positive(data[self.names.target])
         self.metrics = self._metrics()
         self.cells, self.splits = self._splits(data)
         self.dataset.groups, self.dataset.strata = self.cells.groups, crossed(self.cells.kinds, self.cells.subset.codes)
@@ -131,19 +138,19 @@ class Study:
         self.plan = Plan(self.splits, s.transfer, crossover)
         self.fits = {name: self.plan.count(learner) for name, learner in self.learners.items()}
         self.findings = list(self._findings(data))
-        named_columns = [s.target, s.subset, s.group, s.weight, s.folds if isinstance(s.folds, str) else None]
-        self.role_columns = data[[name for name in named_columns + as_list(s.stratify) if name is not None]]
+        *single, stratify = self.names
+        self.role_columns = data[[name for name in single + as_list(stratify) if name is not None]]
 
-    def _dataset(self, data: pd.DataFrame) -> Dataset:
-        s = self.settings
-        y, classes = read_target(data, s.target, task_of(self.given, s.task), s.positive)
-        fold = s.folds if isinstance(s.folds, str) else None
-        roles = {"target": s.target, "subset": s.subset, "group": s.group, "weight": s.weight, "fold": fold}
-        roles = {role: column(data, name, role).name for role, name in roles.items() if name is not None}
-        X = read_features(data, s.features, roles)
+    def _dataset(self, inputs: Inputs) -> Dataset:
+        s, names, data = self.settings, self.names, inputs.frame
+        y, classes = read_target(data, names.target, task_of(self.given, s.task), s.positive)
+        X = inputs.features(s.features, s.exclude)
         if not X.shape[1] and len(self.given) > 1:
             raise ValueError("There are no feature columns. Add some to the data, or name them in features.")
-        return Dataset(X, y, classes, None if s.weight is None else as_weights(data[s.weight]))
+        dataset = Dataset(
+            X, y, classes, None if names.weight is None else as_weights(data[names.weight]), form=inputs.form
+        )
+        return replace(dataset, form=form_for(self.given, dataset))
 
     def _metrics(self) -> list[Metric]:
         ranked = all(map(_ranks_rows, self.given.values()))
@@ -157,19 +164,21 @@ class Study:
             check_encodable(self.dataset.X)
 
     def _splits(self, data: pd.DataFrame) -> tuple[Cells, Splits]:
-        s, dataset, n = self.settings, self.dataset, len(data)
-        classes, folds = None if dataset.classes is None else dataset.y, s.folds
-        if s.subset is not None:
+        s, names, dataset, n = self.settings, self.names, self.dataset, len(data)
+        classes, folds = None if dataset.classes is None else dataset.y, s.folds if names.fold is None else names.fold
+        if names.subset is not None:
             if not isinstance(folds, Integral | str):
                 raise ValueError(f"folds must be a whole number or a column's name, not {folds!r}.")
             number_or_name = folds if isinstance(folds, str) else whole_number(folds, "folds", 2)
-            cells = make_cells(data, s.subset, classes, s.group, s.stratify, number_or_name, s.test_subsets, self.seed)
+            cells = make_cells(
+                data, names.subset, classes, names.group, names.stratify, number_or_name, s.test_subsets, self.seed
+            )
             return cells, splits_of(cells, s.train_on, s.equal_size, s.draws, s.curve, self.seed)
-        groups = None if s.group is None else coded(data[s.group], "group").codes
-        strata = classes if s.stratify is None else strata_of(data, s.stratify, 5)
+        groups = None if names.group is None else coded(data[names.group], "group").codes
+        strata = classes if names.stratify is None else strata_of(data, names.stratify, 5)
         pairs = outer_pairs(folds, data, replace(dataset, groups=groups, strata=strata).whole(), self.seed)
         folds, partition = (folds, True) if pairs is None else as_folds(pairs, n)
-        cells = make_cells(data, None, classes, s.group, s.stratify, folds, None, self.seed)
+        cells = make_cells(data, None, classes, names.group, names.stratify, folds, None, self.seed)
         if pairs is None or partition:
             return cells, splits_of(cells, "same", False, s.draws, s.curve, self.seed)
         if s.curve:
@@ -177,14 +186,16 @@ class Study:
         return cells, listed_splits(pairs, n)
 
     def _findings(self, data: pd.DataFrame) -> Iterator[Finding]:
-        s, dataset = self.settings, self.dataset
-        yield from feature_findings(dataset, self.cells)
-        yield from near_twins(self.cells.subset.labels, s.subset)
-        yield from near_twins(dataset.classes, s.target) if dataset.classes is not None else ()
-        yield from near_twins(pd.Index(np.asarray(data[s.group].unique())), s.group) if s.group is not None else ()
+        names, dataset = self.names, self.dataset
+        yield from feature_findings(dataset, self.cells, vectorized(self.given, dataset))
+        yield from near_twins(self.cells.subset.labels, names.subset)
+        yield from near_twins(dataset.classes, names.target) if dataset.classes is not None else ()
+        yield from (
+            near_twins(pd.Index(np.asarray(data[names.group].unique())), names.group) if names.group is not None else ()
+        )
         if self.splits.source.folds:
-            groups = None if s.group is None else data[s.group]
-            yield from fold_findings(dataset, self.cells, s.target, groups, self.metrics[0].name)
+            groups = None if names.group is None else data[names.group]
+            yield from fold_findings(dataset, self.cells, names.target, groups, self.metrics[0].name)
 
     def empty_run(self) -> Run:
         "A run with no records yet."
@@ -194,14 +205,14 @@ class Study:
         plan, records = self.plan, {name: dict[str, FitRecord]() for name in self.learners}
         return Run(_about(self), frame, dataset.classes, plan.splits, plan.transfers, plan.crossover, records)
 
-# %% ../../../nbs/engine/running/study.ipynb #2ed22a77
+# %% ../../../nbs/engine/running/study.ipynb #b9ba88ab
 @cache
 def _versions() -> dict[str, str]:
     found = {name: version(name) for name in ("scikit-learn", "pandas", "numpy", "scipy", "numba")}
     return {"soak_nb": soak_nb.__version__, "python": platform.python_version(), **found}
 
 
-def _text(name: Hashable) -> str | None:
+def _text(name: object) -> str | None:
     return None if name is None else str(name)
 
 
@@ -212,17 +223,17 @@ def _fold_source(folds: object) -> Literal["assigned", "column", "given"]:
 
 
 def _about(study: Study) -> About:
-    s, dataset, splits = study.settings, study.dataset, study.splits.table
+    s, names, dataset, splits = study.settings, study.names, study.dataset, study.splits.table
     settings = RecordedSettings(
-        target=str(s.target),
-        subset=_text(s.subset),
-        group=_text(s.group),
-        weight=_text(s.weight),
+        target=str(names.target),
+        subset=_text(names.subset),
+        group=_text(names.group),
+        weight=_text(names.weight),
         task="regression" if dataset.classes is None else "classification",
-        features=[str(name) for name in dataset.X],
-        stratify=None if s.stratify is None else [str(name) for name in as_list(s.stratify)],
+        features=[str(name) for name in getattr(dataset.X, "columns", range(dataset.X.shape[1]))],
+        stratify=None if names.stratify is None else [str(name) for name in as_list(names.stratify)],
         folds=int(splits["fold"].nunique()),
-        fold_source=_fold_source(s.folds),
+        fold_source=_fold_source(s.folds if names.fold is None else names.fold),
         equal_size=bool((splits["sizing"] == "equal").any()),
         draws=int(s.draws),
         curve=int(s.curve),
