@@ -5,229 +5,168 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../nbs/15_result.ipynb #a5a66884
-from functools import cached_property
+# %% ../nbs/15_result.ipynb #24833e61
+from collections.abc import Hashable, Iterable
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from markupsafe import Markup
 
-from .comparisons import COLUMNS, compare, compare_learners
-from .engine.inference.crossover_table import CROSSOVER_COLUMNS, crossover_test
+from .engine.data.columns import one_of
+from .engine.learning.estimators import Estimator
+from .engine.report.advice import advice_sentences
 from .engine.report.caveats import caveats
+from .engine.report.learner_sentences import pairs_by_subset
 from .engine.report.methods import methods, overview
-from .engine.report.page import is_report, mean_scores, render
+from .engine.report.opening import leading_learner, opening
+from .engine.report.page import ADVICE, Page, is_report
+from .engine.report.page_tables import PageTable, at_a_glance, common_tables, subset_tables
+from .engine.report.result_methods import ResultMethods
+from .engine.report.result_statistics import LearnerTables, Statistics
+from .engine.report.result_tables import MetricLike
 from .engine.report.sentences import subset_sentences
+from .engine.report.terms import terms
 from .engine.report.wording import Sections, Summary, as_html, direction
-from .engine.running import records
-from .engine.running.records import Run
-from .engine.store.writing import write_whole
-from .metrics import Metric, as_metric, check_metrics_suit, check_positive
-from .verdicts import answers_from
+from .engine.running.final_model import final_model
+from .engine.running.study import Study
+from .engine.store.writing import write_outputs, write_whole
 
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-# %% ../nbs/15_result.ipynb #a6c078a3
-class ResultTables:
-    "The tidy tables of an analysis."
+    from soak_nb.engine.figures.gallery import Gallery
 
-    def __init__(self, run: Run, metrics: list[Metric], scores: pd.DataFrame) -> None:
-        self.run, self.metrics, self.scores, self.about, self.classes = run, metrics, scores, run.about, run.classes
-        self._kept: dict[tuple, pd.DataFrame] = {}
-
-    predictions = cached_property(lambda self: records.predictions_of(self.run))
-    crossover_predictions = cached_property(lambda self: records.crossover_predictions_of(self.run))
-    tuning = cached_property(lambda self: records.tuning_of(self.run))
-    coefficients = cached_property(lambda self: records.coefficients_of(self.run))
-    models = cached_property(lambda self: records.models_of(self.run))
-    failures = cached_property(lambda self: records.failures_of(self.run, self.scores))
-    findings = cached_property(lambda self: pd.DataFrame(self.about.findings, columns=["kind", "column", "message"]))
-
-    @property
-    def complete(self) -> bool:
-        "False for a stored run that was interrupted."
-        return not self.run.missing
-
-    @cached_property
-    def transfers(self) -> pd.DataFrame:
-        "The score of each subset's same-model on every subset, fold by fold."
-        if self.run.transfers is None:
-            raise ValueError("This analysis has no transfer matrix. Run it with transfer=True.")
-        return records.scores_of(self.run, self.metrics, self.run.transfers)
-
-    def _metric(self, metric: Any) -> Metric:
-        known = (m for m in self.metrics if metric is None or metric == m.name)
-        if found := next(known, None):
-            return found
-        found = as_metric(metric, self.classes)
-        check_metrics_suit([found], self.run.rows["observed"].to_numpy(), self.classes)
-        check_positive([found], self.classes, self.about.positive_known)
-        return found
-
-    def score(
-        self,
-        metric: Any = None,  # a name, function or `Metric`; by default the main one
-    ) -> pd.DataFrame:
-        "The scores on one metric, which need not have been asked for at first."
-        found = self._metric(metric)
-        if found in self.metrics:
-            return self.scores[self.scores["metric"] == found.name].reset_index(drop=True)
-        return records.scores_of(self.run, [found], self.run.splits)
-
-# %% ../nbs/15_result.ipynb #6b791a48
-_NO_PAIRS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "note", "differs"]
-
-
-class Comparisons(ResultTables):
-    "The tables, and the statistics on them."
-
-    def _margin(self, metric: Metric, margin: float | None) -> float | None:
-        return self.about.margin if margin is None and metric is self.metrics[0] else margin
-
-    def _tested(self, test: Any, metric: Any, margin: float | None, rows: str = "", **options: Any) -> pd.DataFrame:
-        found = self._metric(metric)
-        options |= {"metric": found, "margin": self._margin(found, margin)}
-        if (key := (test, found, rows, repr(sorted(options.items())))) not in self._kept:
-            scores = self.score(found)
-            if test is compare:
-                options["crossover"] = self._crossover(found, options["alpha"])
-            self._kept[key] = test(scores.query(rows) if rows else scores, self.predictions, **options)
-        return self._kept[key].copy()
-
-    def _crossover(self, metric: Metric, alpha: float) -> pd.DataFrame:
-        "`crossover`, or an empty table where its predictions are lacking."
-        if self.crossover_predictions is None:
-            return pd.DataFrame(columns=CROSSOVER_COLUMNS)
-        if (key := (crossover_test, metric, alpha)) not in self._kept:
-            self._kept[key] = crossover_test(self.predictions, self.crossover_predictions, metric=metric, alpha=alpha)
-        return self._kept[key].copy()
-
-    def crossover(
-        self,
-        metric: Any = None,  # as for `compare`
-        *,
-        alpha: float = 0.05,  # the accepted chance of blaming any subset falsely, for one learner
-    ) -> pd.DataFrame:
-        "Whether each subset differs from the rest."
-        if self.crossover_predictions is None:
-            raise ValueError(
-                "The crossover test needs the same and other models' predictions for the other subsets, and this "
-                "result has none. Run soak with both in train_on."
-            )
-        return self._crossover(self._metric(metric), alpha)
-
-    def compare(
-        self,
-        metric: Any = None,  # a name, function or `Metric`; by default the main one
-        *,
-        margin: float | None = None,  # the largest difference that is still `similar`, in the metric's units
-        alpha: float = 0.05,  # the accepted chance of any false alarm, for one learner and sizing
-    ) -> pd.DataFrame:
-        "Other minus same and all minus same, with intervals, p-values and verdicts."
-        return self._tested(compare, metric, margin, alpha=alpha)
-
-    def compare_learners(
-        self,
-        metric: Any = None,  # as for `compare`
-        *,
-        against: Any = None,  # one learner to compare the rest with; by default all pairs
-        margin: float | None = None,  # as for `compare`
-        alpha: float = 0.05,  # as for `compare`
-    ) -> pd.DataFrame:
-        "One learner minus another, for each test subset, train set and sizing."
-        return self._tested(compare_learners, metric, margin, against=against, alpha=alpha)
-
-    def _comparisons(self, metric: Any, margin: float | None, alpha: float) -> pd.DataFrame:
-        "`compare`, or an empty table where nothing can be compared."
-        possible = len(self.scores.query("train_on == 'same' and sizing != 'curve'"))
-        return self.compare(metric, margin=margin, alpha=alpha) if possible else pd.DataFrame(columns=_NO_PAIRS)
-
-    def _baseline(self, metric: Any, margin: float | None, alpha: float) -> pd.DataFrame:
-        "Each learner against featureless, on same if that was fitted."
-        rows = f"sizing == 'full' and train_on == '{self.run.splits['train_on'].iloc[0]}'"
-        if "featureless" not in set(self.scores.query(rows)["learner"]):
-            return pd.DataFrame(columns=_NO_PAIRS)
-        return self._tested(compare_learners, metric, margin, rows, against="featureless", alpha=alpha)
-
-    def answers(
-        self,
-        metric: Any = None,  # as for `compare`
-        *,
-        margin: float | None = None,  # as for `compare`
-        alpha: float = 0.05,  # as for `compare`
-    ) -> pd.DataFrame:
-        "One row of short answers for each learner and subset."
-        return answers_from(self._comparisons(metric, margin, alpha), self._baseline(metric, margin, alpha))
-
-# %% ../nbs/15_result.ipynb #e2188ce2
-class Result(Comparisons):
+# %% ../nbs/15_result.ipynb #3ce29ab2
+class Result(ResultMethods):
     "What `soak` returns."
 
+    study: Study | None = None  # holds the features; None for a result that was loaded
     _title = "SOAK analysis"
 
-    def _verdicts(self, metric: Metric, margin: float | None, alpha: float) -> Sections:
-        found = self.score(metric), self._comparisons(metric, margin, alpha), self._baseline(metric, margin, alpha)
-        own = [name for name in self.about.learners if name != "featureless"]
-        sections = {
-            f"{name} ({direction(metric)})": subset_sentences(*(table[table["learner"] == name] for table in found))
-            for name in own or ["featureless"]
+    def _main_pairs(self, statistics: Statistics) -> pd.DataFrame:
+        "The comparisons that the answers rest on."
+        return statistics.reported(statistics.comparisons if len(statistics.comparisons) else statistics.baseline)
+
+    def _answer(self, statistics: Statistics) -> str:
+        return opening(leading_learner(statistics))
+
+    def _detail(self, statistics: Statistics) -> Sections:
+        by_learner = {
+            f"{name} ({direction(statistics.metric)})": subset_sentences(LearnerTables(statistics, name))
+            for name in statistics.learners
         }
-        alone = "Only featureless was fitted. It ignores the features, so it shows only whether the target differs."
-        return sections if own else {title: [alone, *points] for title, points in sections.items()}
+        advice = advice_sentences(leading_learner(statistics))
+        return {ADVICE: advice, **by_learner, "Learners": [*pairs_by_subset(statistics)]}
+
+    def _page_tables(self, statistics: Statistics) -> list[PageTable]:
+        return [at_a_glance(leading_learner(statistics)), *subset_tables(statistics)]
+
+    def _head(self, statistics: Statistics) -> Sections:
+        "The sections that a printed result has too."
+        answer = "This run is incomplete, so its answer may change. " * (not self.complete) + self._answer(statistics)
+        return {"Answer": [answer], "Warnings": caveats(statistics, self._main_pairs(statistics))}
 
     def summary(
         self,
-        metric: Any = None,  # as for `compare`
+        metric: MetricLike = None,  # a name, function or `Metric`; by default the main one
         *,
-        margin: float | None = None,  # as for `compare`
-        alpha: float = 0.05,  # as for `compare`
+        margin: float | None = None,  # the largest difference that is still `similar`, in the metric's units
+        alpha: float = 0.05,  # the accepted chance of any false alarm, over the subsets of one question
     ) -> Summary:
-        "Warnings, answers and a methods paragraph, in plain sentences. It is a `str`."
-        found = self._metric(metric)
-        scores = self.scores if found in self.metrics else self.score(found)
-        paragraph = methods(self.run, found.name, self._comparisons(found, margin, alpha), alpha)
-        warnings = caveats(self.run, scores, records.failures_of(self.run, scores))
-        return Summary.of({"Warnings": warnings, **self._verdicts(found, margin, alpha), "Methods": [paragraph]})
+        "The answer, warnings, advice, detail and a methods paragraph, in plain sentences. It is a `str`."
+        statistics = self._statistics(metric, margin, alpha)
+        pairs = self._main_pairs(statistics)
+        body = {"Terms": terms(statistics, pairs), **self._detail(statistics)}
+        return Summary.of(self._head(statistics) | body | {"Methods": [methods(statistics, pairs)]})
 
-    def _gallery(self, metric: Any = None, **options: Any) -> Any:
+    def _gallery(
+        self,
+        metric: MetricLike = None,
+        learner: str | Iterable[str] | None = None,
+        subsets: Hashable | Iterable[Hashable] = None,
+        margin: float | None = None,
+        alpha: float = 0.05,
+    ) -> "Gallery":
         from soak_nb.engine.figures.gallery import Gallery
 
-        return Gallery(self, self._metric(metric), **options)
+        return Gallery(self, self._metric(metric), learner=learner, subsets=subsets, margin=margin, alpha=alpha)
 
     def plot(
         self,
-        kind: str = "differences",  # or "scores", "curves", "splits", "validation", "coefficients", "transfer"
+        kind: str = "differences",  # or another from the table below
         *,
-        metric: Any = None,  # as for `compare`
-        learner: Any = None,  # a name or several; by default all, or the first where the figure holds one
-        subsets: Any = None,  # the test subsets to show, in this order; by default all
-        margin: float | None = None,  # as for `compare`
-        alpha: float = 0.05,  # as for `compare`
+        metric: MetricLike = None,  # as for `summary`
+        learner: str | Iterable[str] | None = None,  # by default all, or the first where the figure holds one
+        subsets: Hashable | Iterable[Hashable] = None,  # the test subsets to show, in this order; by default all
+        margin: float | None = None,  # as for `summary`
+        alpha: float = 0.05,  # as for `summary`
+        width: str | float = "double",  # a journal's "single" or "double" column, or inches
     ) -> "ggplot":
         "A figure, as a plotnine `ggplot` that you can add to."
-        return self._gallery(metric, learner=learner, subsets=subsets, margin=margin, alpha=alpha).draw(kind)
+        return self._gallery(metric, learner, subsets, margin, alpha).draw(kind, width)
 
-    def _tables(self, metric: Metric, margin: float | None, alpha: float) -> dict[str, pd.DataFrame]:
-        shown = ["learner", "test_subset", "train_on", "sizing", "difference", "low", "high", "p_value", "p_paired"]
-        shown, baseline = [*shown, "verdict", "folds"], self._baseline(metric, margin, alpha)
-        return {
-            f"Other and all minus same ({metric.name})": self._comparisons(metric, margin, alpha)[shown],
-            f"Each learner minus featureless ({metric.name})": baseline[shown],
-            "Mean test scores": mean_scores(self.scores),
-            "Rows in each subset": pd.DataFrame(self.about.subsets.items(), columns=["subset", "rows"]),
-        }
+    def save_figure(
+        self,
+        path: str | PathLike,  # a name that ends in .pdf, .svg or .png
+        kind: str = "differences",  # as for `plot`, as are the rest
+        *,
+        width: str | float = "single",
+        metric: MetricLike = None,
+        learner: str | Iterable[str] | None = None,
+        subsets: Hashable | Iterable[Hashable] = None,
+        margin: float | None = None,
+        alpha: float = 0.05,
+    ) -> Path:
+        "Write one figure at a journal's column width, and return its path. It replaces a file of that name."
+        from soak_nb.engine.figures.figure_files import FORMATS, as_bytes
+
+        file = Path(path).expanduser()
+        format = one_of(file.suffix.lower().removeprefix("."), FORMATS, "file ending")
+        write_whole(file, as_bytes(self._gallery(metric, learner, subsets, margin, alpha).draw(kind, width), format))
+        return file
+
+    def figure_files(
+        self,
+        format: str = "pdf",  # or "svg" or "png"
+        width: str | float = "single",  # as for `plot`
+    ) -> dict[str, bytes]:
+        "The content of every figure that applies, by file name."
+        return self._gallery().files(format, width)
+
+    def save_figures(
+        self,
+        folder: str | PathLike,  # made if need be
+        format: str = "pdf",  # or "svg" or "png"
+        width: str | float = "single",  # as for `plot`
+    ) -> list[Path]:
+        "Write every figure that applies, and return the paths. A file that you made or changed is never replaced."
+        place, files = Path(folder).expanduser(), self.figure_files(format, width)
+        if kept := write_outputs(place, files):
+            raise ValueError(" ".join([*kept, "Any other figures were written."]))
+        return [place / name for name in files]
+
+    def page(self, metric: MetricLike = None, *, margin: float | None = None, alpha: float = 0.05) -> str:
+        "The HTML that `report` writes."
+        statistics = self._statistics(metric, margin, alpha)
+        return Page(
+            title=f"{self._title} of {self.about.settings.target}",
+            overview=overview(self.run),
+            sections=self.summary(statistics.metric, margin=margin, alpha=alpha).sections,
+            figures=list(self._gallery(statistics.metric, margin=margin, alpha=alpha).pictures()),
+            tables=[*self._page_tables(statistics), *common_tables(statistics)],
+            versions=self.about.versions,
+        ).html()
 
     def report(
         self,
         path: str | PathLike = "report.html",  # the file to write; its folder is made if need be
         *,
-        metric: Any = None,  # as for `compare`
-        margin: float | None = None,  # as for `compare`
-        alpha: float = 0.05,  # as for `compare`
+        metric: MetricLike = None,  # as for `summary`
+        margin: float | None = None,  # as for `summary`
+        alpha: float = 0.05,  # as for `summary`
     ) -> Path:
         "Write one self-contained HTML page, and return its path. It replaces an earlier report, and no other file."
         file = Path(path).expanduser()
@@ -238,31 +177,29 @@ class Result(Comparisons):
         write_whole(file, self.page(metric, margin=margin, alpha=alpha).encode())
         return file
 
-    def page(self, metric: Any = None, *, margin: float | None = None, alpha: float = 0.05) -> str:
-        "The HTML that `report` writes."
-        found, settings = self._metric(metric), self.about.settings
-        sections = dict(self.summary(found, margin=margin, alpha=alpha).sections)
-        return render(
-            self.answers(found, margin=margin, alpha=alpha),
-            self._tables(found, margin, alpha) | {"Findings of the check": self.findings, "Failures": self.failures},
-            title=f"{self._title} of {settings.target}",
-            overview=overview(self.run),
-            warnings=sections.pop("Warnings", []),
-            methods=sections.pop("Methods")[0],
-            verdicts=sections,
-            figures=list(self._gallery(found, margin=margin, alpha=alpha).pictures()),
-            complete=self.complete,
-            versions=self.about.versions,
-            seed=settings.seed,
-        )
+    def refit(
+        self,
+        learner: str | None = None,  # needed only if there are several besides featureless
+        *,
+        train_on: str = "all",  # or another kind of train set, such as "same" or "adapted"
+        subset: Hashable = None,  # the one that the model is for; needless with "all"
+    ) -> Estimator:
+        "The model to use: the learner's whole procedure, run once more with no fold held out."
+        if self.study is None:
+            raise ValueError(
+                "A loaded result has no features to fit, and nor has one made from predictions. "
+                "Call soak or nested_cv with the data; with the same store, saved fits are reused."
+            )
+        return final_model(self.study, learner, train_on, subset)
 
     def _brief(self) -> Sections:
-        sections = {title: points for title, points in self.summary().sections.items() if title != "Methods"}
-        return {self._title: [f"Predicting {overview(self.run)}."], **sections}
+        more = f"Predicting {overview(self.run)}. summary() has the detail, and report() writes it to a page."
+        return Summary.of({self._title: [more], **self._head(self._statistics())}).sections
 
     def __repr__(self) -> str:
         return str(Summary.of(self._brief()))
 
     def _repr_html_(self) -> str:
-        image = Markup('<img alt="{title}" width="{width}" style="max-width: 100%" src="{source}">')
-        return "".join([as_html(self._brief()), *(image.format(**f) for f in islice(self._gallery().pictures(), 1))])
+        image = Markup('<img alt="{alt}" width="{width}" style="max-width: 100%" src="{source}">')
+        main_figure = islice(self._gallery().pictures(narrow=False), 1)
+        return "".join([as_html(self._brief()), *(image.format(**picture) for picture in main_figure)])

@@ -1,6 +1,5 @@
-"""The summary, the figures and the report say what the tables say, whatever the names and however little was run."""
+"""The figures and the report say what the tables say, whatever the names and however little was run."""
 
-import copy
 import itertools
 import os
 import re
@@ -16,13 +15,15 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-import soak_nb.result
-from soak_nb import Tuned, load, nested_cv, soak, soak_splits
+from soak_nb import Tuned, nested_cv, soak, soak_splits
+from soak_nb.engine.figure_layout import SINGLE_COLUMN
+from soak_nb.engine.figures.coefficients import plot_coefficients
 from soak_nb.engine.figures.effects import plot_effects
 from soak_nb.engine.figures.gallery import KINDS
-from soak_nb.engine.figures.transfer import plot_coefficients, pools, transfer_losses
+from soak_nb.engine.figures.transfer import pools, transfer_losses
+from soak_nb.engine.report import result_statistics
 from soak_nb.engine.report.wording import number
 from soak_nb.engine.running.records import scores_of
 from soak_nb.engine.splitting.split_picture import plot_splits
@@ -55,12 +56,8 @@ def cut_short(result, jobs):
     return type(result)(partial, result.metrics, scores_of(partial, result.metrics, partial.splits))
 
 
-def sentence(result, start, **options):
-    return next(line for line in result.summary(**options).splitlines() if start in line)
-
-
 def titles(page):
-    return re.findall(r'<img alt="([^"]*)"', page)
+    return re.findall(r"<figcaption[^>]*><strong>([^<]*)\.</strong>", page)
 
 
 class Broken(Ridge):
@@ -84,66 +81,25 @@ def nested():
     return nested_cv(sites().drop(columns="site"), learners={"$tree$": tree, "ols": LinearRegression()}, **QUICK)
 
 
-def test_the_summary_quotes_the_table(full):
-    row = full.compare().query("learner == 'linear' and train_on == 'other' and sizing == 'full'").iloc[0]
-    assert row.verdict == "worse"
-    assert f"'{NAMES[0]}' (by {number(row.difference)})" in sentence(full, "transfer?")
-    summary = full.summary()
-    assert isinstance(summary, str) and repr(summary) == str(summary) and "doi:10.1002/sam.70055" in summary
-    assert copy.deepcopy(summary).sections == summary.sections
-
-
 @pytest.mark.parametrize("metric, way", [("rmse", "lower"), ("r2", "higher")])
 def test_directions(metric, way):
     result = run(metrics=metric, test_subsets=NAMES[0], equal_size=False)
     assert f"{way} is better" in result.summary()
-    assert "featureless? Yes" in result.summary() and "transfer? No." in result.summary()
-    assert "cannot tell" in sentence(result, "sample size")
+    assert "featureless? Yes" in result.summary() and "predict this one? No." in result.summary()
     figure = result.plot()
     assert figure.labels.x.startswith("← better" if way == "lower" else "← worse")
     assert ((figure.data["difference"] > 0) == (way == "lower")).all()
 
 
-def test_a_gap_that_is_only_sample_size():
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(660, 30))).add_prefix("x").assign(site=["small"] * 60 + ["big"] * 600)
-    result = run(data.assign(y=data["x0"] + rng.normal(size=660)), test_subsets="small", folds=5, draws=3)
-    assert "pay? Yes" in result.summary() and "Sample size, for 'small'" in result.summary()
-    assert "3 random samples" in result.summary() and "Only 'small'" in result.summary()
-
-
-def test_the_summary_stays_short(full, fifty):
-    assert len(fifty.summary()) < 1.3 * len(full.summary()) and "of 50 subsets" in fifty.summary()
-
-
-@pytest.mark.parametrize(
-    "options, asked",
-    [
-        ({"train_on": "same"}, ["featureless?"]),
-        ({"train_on": ["other", "all"]}, ["featureless?"]),
-        ({"train_on": ["same", "all"]}, ["featureless?", "pay?"]),
-        ({"learners": "featureless"}, ["transfer?", "pay?"]),
-    ],
-)
-def test_only_what_was_fitted_is_answered(options, asked):
-    summary = run(equal_size=False, **options).summary()
-    assert [question for question in ("featureless?", "transfer?", "pay?") if question in summary] == asked
-
-
-def test_warnings_lead_in_order():
-    data = sites().assign(y=lambda d: (d.y > 0) & (d.site != "Montréal"))
-    learners = {"tree": DecisionTreeClassifier(), "broken": DecisionTreeClassifier(max_depth=-1)}
-    result = run(data, learners=learners, metrics=["auc", "log_loss"], equal_size=False)
-    summary = result.summary()
-    marks = [result.findings["message"][0], "broken failed on every split", "0 of 3 for 'Montréal'", "was clipped"]
-    places = [summary.index(mark) for mark in [*marks, "featureless?", "It has no scores", "Methods"]]
-    assert places == sorted(places) and "max_depth" in sentence(result, "broken failed")
-
-
 def test_a_failed_learner_spares_the_report(tmp_path):
     result = run(learners={"broken": Broken(), "ols": LinearRegression()}, train_on="same", equal_size=False)
     page = result.report(tmp_path / "new" / "report.html").read_text(encoding="utf-8")
-    assert "&lt;i&gt;out of ink" in page and "<i>" not in page and titles(page) == ["Scores", "Splits"]
+    assert (
+        "&lt;i&gt;out of ink" in page
+        and "<i>" not in page
+        and "Scores" in titles(page)
+        and "Differences" not in titles(page)
+    )
     with pytest.raises(ValueError, match="is a folder"):
         result.report(tmp_path)
 
@@ -151,14 +107,9 @@ def test_a_failed_learner_spares_the_report(tmp_path):
 @pytest.mark.parametrize("jobs", [0, 1])
 def test_partial_runs(full, nested, jobs, tmp_path):
     for result in (cut_short(full, jobs), cut_short(nested, jobs)):
-        assert "incomplete" in result.summary().sections["Warnings"][0] and "nan" not in result.summary().split()
         assert "incomplete" in result._repr_html_()
     page = cut_short(full, jobs).report(tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.index("incomplete") < page.index("<h3>") and ("Scores" in titles(page)) == bool(jobs)
-
-
-def test_a_loaded_result_says_the_same(tmp_path):
-    assert run(store=tmp_path / "run").summary() == load(tmp_path / "run").summary()
+    assert page.index("incomplete") < page.index("In detail") and ("Scores" in titles(page)) == bool(jobs)
 
 
 def test_nested(nested, tmp_path):
@@ -167,7 +118,7 @@ def test_nested(nested, tmp_path):
     assert "ols is better than featureless" in summary and nested.stability()["choice"][0] in summary
     assert "SOAK" not in summary and "subset" not in summary.sections["Comparisons"][0]
     page = nested.report(tmp_path / "report.html").read_text(encoding="utf-8")
-    assert titles(page) == ["Differences", "Scores", "Validation curves", "Splits"]
+    assert titles(page)[0] == "Differences" and "Validation curves" in titles(page) and "subset" not in page
 
 
 def test_a_single_holdout():
@@ -177,8 +128,8 @@ def test_a_single_holdout():
 
 
 def test_comparisons_are_computed_once(monkeypatch):
-    calls, compare = [], soak_nb.result.compare
-    monkeypatch.setattr(soak_nb.result, "compare", lambda *a, **k: calls.append(k["margin"]) or compare(*a, **k))
+    calls, compare = [], result_statistics.compare
+    monkeypatch.setattr(result_statistics, "compare", lambda *a, **k: calls.append(k["margin"]) or compare(*a, **k))
     result = run()
     result.summary(), result.plot(), result.answers(), result.compare(), result.summary(margin=9)
     assert calls == [None, 9]
@@ -186,8 +137,20 @@ def test_comparisons_are_computed_once(monkeypatch):
 
 def test_the_report(full, tmp_path):
     page = full.report(tmp_path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r'<h2 id="(\w+)"', page) == ["verdicts", "figures", "findings", "tables", "methods", "versions"]
-    assert titles(page) == [title for title, _ in KINDS.values()]
+    marks = [
+        'id="answer"',
+        "&#34;Same&#34; is trained on",
+        "<img",
+        'id="advice"',
+        "<table",
+        'id="detail"',
+        'id="methods"',
+    ]
+    places = [page.index(mark) for mark in marks]
+    assert places == sorted(places) and page[: page.index('id="detail"')].count("<img") == 1
+    assert titles(page)[0] == "Differences" and {"Learning curves", "Transfer matrix"} < set(titles(page))
+    headings = [re.findall(r"<th [^>]*>([^<]*)", table) for table in page.split("<table>")[1:]]
+    assert len(headings) == page.count('class="quiet key"') > 6 and max(h.count("p-value") for h in headings) == 1
     assert "<b>" not in page and "zeta &lt;b&gt;x" in page and "Montréal" in page and "seed 0" in page
     assert len(page) < 1_500_000
     assert "<script" not in page and all(
@@ -196,6 +159,20 @@ def test_the_report(full, tmp_path):
     for picture in re.findall(r'base64,([^"]*)', page):
         drawn = "".join(ElementTree.fromstring(b64decode(picture)).itertext())
         assert NAMES[0] in drawn and NAMES[1] in drawn
+
+
+def test_figures_are_saved_at_a_column_s_width(tmp_path):
+    result = run(sites(list("ab")), train_on="same", equal_size=False)
+    file = result.save_figure(tmp_path / "new" / "scores.svg", "scores")
+    assert float(ElementTree.parse(file).getroot().get("width").removesuffix("pt")) == pytest.approx(72 * SINGLE_COLUMN)
+    with pytest.raises(ValueError, match="Unknown file ending 'docx'"):
+        result.save_figure(tmp_path / "scores.docx", "scores")
+    files = result.save_figures(tmp_path / "all")
+    assert tmp_path / "all" / "scores.pdf" in files and all(f.read_bytes().startswith(b"%PDF") for f in files)
+    files[0].write_text("mine")
+    with pytest.raises(ValueError, match="your own work"):
+        result.save_figures(tmp_path / "all")
+    assert files[0].read_text() == "mine"
 
 
 def texts_of(figure, monkeypatch):

@@ -5,32 +5,27 @@
 # %% auto #0
 __all__ = ['NestedResult']
 
-# %% ../../nbs/topics/nested_result.ipynb #b97b7ee5
-from typing import Any
-
+# %% ../../nbs/topics/nested_result.ipynb #cb8a8816
 import pandas as pd
 
-from ..engine.data.columns import one_of
-from ..engine.report.page import mean_scores
-from ..engine.report.sentences import pair_sentences, score_sentences, tuning_sentences
+from ..engine.report.learner_sentences import best_learner, pair_sentences, score_sentences, tuning_sentences
+from ..engine.report.page_tables import PageTable, as_it_is, learner_differences
+from ..engine.report.result_statistics import Statistics
+from ..engine.report.result_tables import MetricLike
 from ..engine.report.wording import Sections, direction, setting
-from ..engine.running.local_executor import one_thread
-from ..engine.running.study import Study
-from ..engine.running.worker import final_fit
-from ..metrics import METRICS, Metric
+from ..metrics import METRICS
 from ..result import Result
 from ..verdicts import WORDS
 
-# %% ../../nbs/topics/nested_result.ipynb #391ea80b
+# %% ../../nbs/topics/nested_result.ipynb #9db21099
 class NestedResult(Result):
     "What `nested_cv` returns."
 
-    study: Study | None = None  # holds the features; absent from a result that was loaded
     _title = "Nested cross-validation"
 
     def compare(
         self,
-        metric: Any = None,  # a name, function or `Metric`; by default the main one
+        metric: MetricLike = None,  # a name, function or `Metric`; by default the main one
         *,
         margin: float | None = None,  # the largest difference that is still `similar`, in the metric's units
         alpha: float = 0.05,  # the accepted chance of any false alarm among the pairs
@@ -38,19 +33,18 @@ class NestedResult(Result):
         "One learner minus another, for every pair."
         return self.compare_learners(metric, margin=margin, alpha=alpha)
 
-    def _comparisons(self, metric: Any, margin: float | None, alpha: float) -> pd.DataFrame:
-        pairs = super()._comparisons(metric, margin, alpha)
-        return pairs if "against" in pairs else pairs.assign(against=None)
+    def _comparisons(self, metric: MetricLike, margin: float | None, alpha: float) -> pd.DataFrame:
+        return self.compare(metric, margin=margin, alpha=alpha)
 
     def answers(
         self,
-        metric: Any = None,  # as for `compare`
+        metric: MetricLike = None,  # as for `compare`
         *,
         margin: float | None = None,  # as for `compare`
         alpha: float = 0.05,  # as for `compare`
     ) -> pd.DataFrame:
         "Whether each learner beats featureless."
-        pairs = self._comparisons(metric, margin, alpha).query("against == 'featureless'").reset_index()
+        pairs = self._statistics(metric, margin, alpha).baseline
         beats = [WORDS["beats_featureless"].get(verdict, "unclear") for verdict in pairs["verdict"]]
         return pairs[["learner"]].assign(beats_featureless=beats)
 
@@ -80,34 +74,24 @@ class NestedResult(Result):
         )
         return counts.assign(share=counts["folds"] / counts.groupby("learner")["folds"].transform("sum"))
 
-    def refit(
-        self,
-        learner: str | None = None,  # needed only if there are several besides featureless
-    ) -> Any:
-        "The model to use: the learner's whole procedure, run once more on all rows."
-        if self.study is None:
-            raise ValueError(
-                "A loaded result has no features to fit. Repeat the call to nested_cv: saved fits are reused."
-            )
-        own = [name for name in self.study.learners if name != "featureless"] or ["featureless"]
-        if learner is None and len(own) > 1:
-            raise ValueError(f"There are several learners. Name the one to refit, as in refit({own[0]!r}).")
-        chosen = self.study.learners[one_of(learner or own[0], self.study.learners, "learner")]
-        with one_thread():
-            return final_fit(chosen, self.study.dataset, self.study.plan.source, self.study.seed)
+    def _main_pairs(self, statistics: Statistics) -> pd.DataFrame:
+        return statistics.learner_pairs
 
-    def _verdicts(self, metric: Metric, margin: float | None, alpha: float) -> Sections:
+    def _answer(self, statistics: Statistics) -> str:
+        return best_learner(statistics)
+
+    def _detail(self, statistics: Statistics) -> Sections:
         return {
-            f"Test scores ({direction(metric)})": [*score_sentences(self.score(metric), self.about.learners)],
-            "Comparisons": [*pair_sentences(self._comparisons(metric, margin, alpha))],
+            f"Test scores ({direction(statistics.metric)})": [*score_sentences(statistics)],
+            "Comparisons": [*pair_sentences(statistics)],
             "Tuning": [*tuning_sentences(self.optimism(), self.stability())],
         }
 
-    def _tables(self, metric: Metric, margin: float | None, alpha: float) -> dict[str, pd.DataFrame]:
-        shown = ["learner", "against", "difference", "low", "high", "p_value", "p_paired", "verdict", "folds"]
-        return {
-            f"One learner minus another ({metric.name})": self._comparisons(metric, margin, alpha)[shown],
-            "Mean test scores": mean_scores(self.scores).drop(columns=["test_subset", "train_on", "sizing"]),
-            "The winners' validation and test scores": self.optimism(),
-            "How often each candidate won": self.stability(),
-        }
+    def _page_tables(self, statistics: Statistics) -> list[PageTable]:
+        optimism = "The winning candidates' mean scores. Validation made the choice, so only the test score is honest."
+        stability = "The number and the share of folds whose own search chose each candidate."
+        return [
+            learner_differences("One learner against another", statistics.learner_pairs, statistics),
+            as_it_is("Validation and test scores", optimism, self.optimism()),
+            as_it_is("How often each candidate won", stability, self.stability()),
+        ]

@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = ['caveats']
 
-# %% ../../../nbs/engine/report/caveats.ipynb #13b6ace2
+# %% ../../../nbs/engine/report/caveats.ipynb #c0310fe8
 from collections.abc import Iterator
 
 import pandas as pd
 
 from ..data.columns import plural
-from .wording import listed, quoted
+from .result_statistics import Statistics
+from .wording import listed, quoted, which
 from ..running.feature_findings import Finding
-from ..running.records import Run
+from ..running.records import Run, failures_of
+from ...metrics import built_in_name
 
-# %% ../../../nbs/engine/report/caveats.ipynb #2566b092
+# %% ../../../nbs/engine/report/caveats.ipynb #94a08a07
 def _findings(findings: list[Finding], most: int = 2) -> Iterator[str]:
     for kind in dict.fromkeys(finding.kind for finding in findings):
         messages = [finding.message for finding in findings if finding.kind == kind]
@@ -32,6 +34,14 @@ def _unfinished(run: Run) -> Iterator[str]:
             f"This run is incomplete: {total - run.missing:,} of {plural(total, 'split')} are done, over all learners. "
             "The answers use only those, and may change. Repeat the same call or command to finish it; "
             "saved tuning fits, which are not counted here, are reused too."
+        )
+
+
+def _too_small(names: list[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"{plural(len(names), 'subset')} had too few rows to fill the folds, and served only for training, with "
+            f"no test: {listed(map(quoted, names), 8)}."
         )
 
 # %% ../../../nbs/engine/report/caveats.ipynb #1d31de46
@@ -54,7 +64,7 @@ def _failed(failures: pd.DataFrame, splits: int) -> Iterator[str]:
         else:
             yield f"{learner} {what} on {count:,} of {plural(splits, 'split')}: {cause}.{more} {cost}"
 
-# %% ../../../nbs/engine/report/caveats.ipynb #76b99405
+# %% ../../../nbs/engine/report/caveats.ipynb #6d73ee47
 def _whose(rows: pd.DataFrame, scores: pd.DataFrame) -> str:
     names = rows["learner"].unique()
     return "" if len(names) == scores["learner"].nunique() else f" of {listed(names)}"
@@ -84,8 +94,50 @@ def _clipped(scores: pd.DataFrame) -> Iterator[str]:
             "was given probability 0. Its size there is arbitrary, so prefer brier or error_rate."
         )
 
+# %% ../../../nbs/engine/report/caveats.ipynb #38195188
+_STEADIER = {"log_loss": "Use brier, which is bounded", "mae": "Predict the log of the target"}
 
-def caveats(run: Run, scores: pd.DataFrame, failures: pd.DataFrame) -> list[str]:
-    "Everything that should be read before the answers."
-    found = [*_findings(run.about.findings), *_unfinished(run), *_failed(failures, len(run.splits))]
-    return [*found, *_undefined(scores, run.about.settings.subset is not None), *_clipped(scores)]
+
+def _heavy_tails(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
+    if len(rows := pairs[pairs["note"] == "heavy tail"]):
+        metric, total = statistics.metric, statistics.scores["test_subset"].nunique()
+        has_subsets = statistics.result.about.settings.subset is not None
+        where = f" for {which(rows['test_subset'].unique(), total)}" if has_subsets else ""
+        cure = _STEADIER.get(built_in_name(metric) or "", "Use mae, or predict the log of the target")
+        yield (
+            f"In some comparisons{where}, a handful of test rows carry over half of the loss behind the {metric.name}. "
+            f"With so heavy a tail an interval cannot be trusted, so those comparisons are left unclear. {cure}."
+        )
+
+
+def _weaker_tests(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
+    has_crossover_models = {"same", "other"} <= set(statistics.kinds)
+    was_scored = statistics.result.complete and pairs.query("train_on == 'other'")["folds"].any()
+    crossover_gain = "the crossover test, without which no gap can be put down to a subset"
+    if (pairs["test"] == "folds")[pairs["folds"] > 0].any():
+        yield (
+            f"Only the fold scores of {statistics.metric.name} could be used, so it was tested with Nadeau and "
+            "Bengio's corrected t-test. Running the analysis again, with the metric's function, would add intervals "
+            f"over test rows{f', and {crossover_gain}' if has_crossover_models else ''}."
+        )
+    elif has_crossover_models and was_scored and statistics.result.crossover_predictions is None:
+        yield (
+            "This result lacks each model's predictions for the other subsets, so its verdicts rest on the t-test over "
+            f"test rows alone. Running the analysis again with soak would add {crossover_gain}."
+        )
+
+
+def caveats(statistics: Statistics, pairs: pd.DataFrame) -> list[str]:
+    "Everything that could overturn the answers. `pairs` holds the comparisons that those rest on."
+    result = statistics.result
+    run, scores = result.run, result.scores if statistics.metric in result.metrics else statistics.scores
+    return [
+        *_findings(run.about.findings),
+        *_unfinished(run),
+        *_too_small(run.about.too_small),
+        *_failed(failures_of(run, scores), len(run.splits)),
+        *_undefined(scores, run.about.settings.subset is not None),
+        *_clipped(scores),
+        *_heavy_tails(statistics, pairs),
+        *_weaker_tests(statistics, pairs),
+    ]
