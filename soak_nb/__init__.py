@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/engine/package.ipynb #f4de8718
+# %% ../nbs/engine/package.ipynb #a3395319
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from soak_nb.engine.inference.crossover_table import crossover_test as crossover_test
     from soak_nb.engine.lasso.estimators import L1Classifier as L1Classifier
     from soak_nb.engine.lasso.estimators import L1Regressor as L1Regressor
+    from soak_nb.engine.outside.scoring import from_predictions as from_predictions
+    from soak_nb.engine.outside.split_table import export_splits as export_splits
     from soak_nb.folds import BalancedKFold as BalancedKFold
     from soak_nb.folds import assign_folds as assign_folds
     from soak_nb.holdouts import Holdout as Holdout
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
     from soak_nb.tuning import Tuned as Tuned
     from soak_nb.verdicts import answers as answers
 
-# %% ../nbs/engine/package.ipynb #81eb7f9a
+# %% ../nbs/engine/package.ipynb #f655bca5
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -57,6 +59,8 @@ _HOMES = {
     "engine.figures.effects": ["plot_effects"],
     "engine.files.reader": ["read_table"],
     "engine.lasso.estimators": ["L1Classifier", "L1Regressor"],
+    "engine.outside.scoring": ["from_predictions"],
+    "engine.outside.split_table": ["export_splits"],
     "folds": ["assign_folds", "BalancedKFold"],
     "holdouts": ["holdout", "Holdout"],
     "metrics": ["make_metric", "Metric"],

@@ -21,7 +21,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from .columns import coded, finite, refuse_rows
 from .outcomes import Outcomes
 
-# %% ../../../nbs/engine/data/dataset.ipynb #7dbebe0c
+# %% ../../../nbs/engine/data/dataset.ipynb #085b4d56
 T = TypeVar("T")
 
 
@@ -90,6 +90,11 @@ class Dataset:
         "Something derived from the whole dataset, made by one thread and never forgotten."
         with self._kept.lock:
             return self._kept.get(name, make)
+
+    def row_table(self) -> pd.DataFrame:
+        "What a result keeps of each row: `observed`, and `weight` and `group` if there are any."
+        rows = {"observed": self.y, "weight": self.weight, "group": self.groups}
+        return pd.DataFrame({name: values for name, values in rows.items() if values is not None})
 
     def whole(self) -> "Part":
         "All rows."
