@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['Description', 'AdaptedRows', 'RowSource', 'PlannedFit', 'Place', 'Wanted', 'shares_inner_fits', 'InnerPlan', 'Plan']
 
-# %% ../../../nbs/engine/running/plan.ipynb #f604d53a
-import json
+# %% ../../../nbs/engine/running/plan.ipynb #322c4f95
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
@@ -20,8 +19,8 @@ from ..data.dataset import Dataset, Part
 from ..data.roles import within_limit
 from ..learning.protocol import Learner, Search
 from .crossover_sample import CrossoverRows, CrossoverSampler, crossover_rows
-from ..splitting.pools import MOST_INNER_FOLDS, Pools, RowSpec
-from ...nested import nest
+from ..splitting.pools import MOST_INNER_FOLDS, Pool, Pools, RowSpec
+from ...nested import Nesting, nest
 from ...splits import Splits
 
 # %% ../../../nbs/engine/running/plan.ipynb #fc02debe
@@ -44,7 +43,17 @@ class RowSource(Protocol):
 
     def part(self, dataset: Dataset, rows: Description, /) -> Part: ...
 
-# %% ../../../nbs/engine/running/plan.ipynb #d6a7b1f5
+# %% ../../../nbs/engine/running/plan.ipynb #b2f18b42
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=10).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def _numbers(described: tuple) -> str:
+    "Stands for nested whole numbers. A long list of subsets or folds turns up in many fits, and is read once."
+    return _digest(" ".join(_numbers(x) if isinstance(x, tuple) else str(x) for x in described) + ".")
+
+
 class PlannedFit(NamedTuple):
     "One fit, and the sets of rows that it is scored on."
 
@@ -56,8 +65,7 @@ class PlannedFit(NamedTuple):
     @classmethod
     def of(cls, train: Description, sides: Iterable[Description], n_scored: int) -> "PlannedFit":
         sides = tuple(sides)
-        numbers = json.dumps([train, sides], default=int)
-        return cls(blake2b(numbers.encode(), digest_size=10).hexdigest(), train, sides, n_scored)
+        return cls(_digest(" ".join(map(_numbers, (train, *sides)))), train, sides, n_scored)
 
 
 class Place(NamedTuple):
@@ -104,7 +112,7 @@ def _crossover(splits: Splits) -> Wanted | None:
             sets.append((train, crossover_rows(cells, subset, fold)))
     return Wanted(table.iloc[positions].drop(columns="n_test").reset_index(drop=True), sets)
 
-# %% ../../../nbs/engine/running/plan.ipynb #f814ed5b
+# %% ../../../nbs/engine/running/plan.ipynb #d1f02582
 def shares_inner_fits(learner: Learner) -> bool:
     "Whether the learner validates on the other outer folds."
     return isinstance(learner, Search) and learner.cv is None and learner.repeats == 1
@@ -115,6 +123,21 @@ class InnerPlan(NamedTuple):
 
     fits: list[PlannedFit]
     curves: dict[str, list[Place]]  # by the key of the outer fit that chooses from them
+
+
+def _layout(train_folds: tuple[tuple[int, ...], ...], filled: tuple[bool, ...]) -> Nesting:
+    "The inner loop of any pool that has these train sets, and rows in the `filled` folds."
+    return nest([RowSpec(Pool(()), folds) for folds in train_folds], lambda pool: filled)
+
+
+def _inner_plan(pool: Pool, outer: list[PlannedFit], layout: Nesting) -> InnerPlan:
+    fits, places = [], {}
+    for subtrain, held in layout.validates_on.items():
+        sides = [RowSpec(pool, validation.folds) for validation in held]
+        fits.append(fit := PlannedFit.of(RowSpec(pool, subtrain.folds), sides, len(sides)))
+        places |= {(subtrain, validation): Place(fit.key, side) for side, validation in enumerate(held)}
+    chooses_from = zip(outer, layout.chooses_from.values())
+    return InnerPlan(fits, {fit.key: [places[split] for split in splits] for fit, splits in chooses_from})
 
 
 class Plan:
@@ -146,21 +169,30 @@ class Plan:
         self.sampler = CrossoverSampler(splits.source.cells, splits.source.seed) if sampled else None
 
     @cached_property
-    def _inner(self) -> InnerPlan:
+    def _layouts(self) -> list[tuple[Pool, list[PlannedFit], Nesting]]:
+        "Each pool, with its outer fits and their inner loop."
         if not isinstance(self.source, Pools):  # listed splits have no folds to lend
-            return InnerPlan([], {})
+            return []
         about = len(self.outer) * min(len(self.source.folds) / 2, MOST_INNER_FOLDS)
         within_limit(about, "fits", "Tuning needs about", "Use fewer folds or draws.")
-        keys = {fit.train: fit.key for fit in self.outer if isinstance(fit.train, RowSpec)}
-        nesting = nest(keys, self.source.counts)
-        fits = {rows: PlannedFit.of(rows, held, len(held)) for rows, held in nesting.validates_on.items()}
+        trains: dict[Pool, dict[tuple[int, ...], PlannedFit]] = defaultdict(dict)
+        for fit in self.outer:
+            assert isinstance(fit.train, RowSpec)
+            trains[fit.train.pool][fit.train.folds] = fit
+        layout, counts = cache(_layout), self.source.counts
+        return [
+            (pool, list(fits.values()), layout(tuple(fits), tuple(map(bool, counts(pool)))))
+            for pool, fits in trains.items()
+        ]
 
-        def place(subtrain: RowSpec, validation: RowSpec) -> Place:
-            fit = fits[subtrain]
-            return Place(fit.key, fit.sides.index(validation))
-
-        curves = {keys[train]: [place(*split) for split in splits] for train, splits in nesting.chooses_from.items()}
-        return InnerPlan(list(fits.values()), curves)
+    @cached_property
+    def _inner(self) -> InnerPlan:
+        whole = InnerPlan([], {})
+        for pool, outer, layout in self._layouts:
+            part = _inner_plan(pool, outer, layout)
+            whole.fits.extend(part.fits)
+            whole.curves.update(part.curves)
+        return whole
 
     def inner(self, learner: Learner) -> InnerPlan:
         "The inner fits that the engine does for a learner: none, unless it shares them."
@@ -168,4 +200,5 @@ class Plan:
 
     def count(self, learner: Learner) -> int:
         "The number of fits for a learner. An inner fit of all its candidates counts once."
-        return len(self.outer) + len(self.inner(learner).fits)
+        layouts = self._layouts if shares_inner_fits(learner) else []
+        return len(self.outer) + sum(len(layout.validates_on) for _, _, layout in layouts)
