@@ -25,9 +25,9 @@ def home_advantage(here: UnitEffects, elsewhere: UnitEffects, units: str = "rows
     se = np.sqrt(DOUBLING * max(separate, pooled))
     return Estimate(here.value - elsewhere.value, float(se), float(df), units)
 
-# %% ../nbs/12_crossover.ipynb #ee1c740d
+# %% ../nbs/12_crossover.ipynb #0d79ffe6
 def one_sided_p(advantage: Estimate) -> float:
     "The chance of an advantage at least this large, if the subsets were alike."
     if advantage.se == 0:
-        return float(advantage.difference <= 0)
+        return 1.0 if advantage.difference <= 0 else np.nan  # no spread, so nothing to judge it by
     return float(stdtr(advantage.df, -advantage.difference / advantage.se))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-# %% ../nbs/11_significance.ipynb #f1efec6f
+# %% ../nbs/11_significance.ipynb #7af65920
 class Estimate(NamedTuple):
     "A difference in score and its uncertainty."
 
@@ -57,7 +57,8 @@ def mean_difference(scores: np.ndarray, reference: np.ndarray) -> float:
 
 def paired_t(scores: np.ndarray, reference: np.ndarray) -> Estimate:
     "The plain paired t-test of two models' scores, one for each fold."
-    se = variance_of_mean(scores - reference) ** 0.5
+    differences = np.where(np.isclose(scores, reference, rtol=ROUNDING, atol=0), 0.0, scores - reference)
+    se = variance_of_mean(differences) ** 0.5
     return Estimate(mean_difference(scores, reference), se, len(scores) - 1, "folds")
 
 # %% ../nbs/11_significance.ipynb #4dc881db

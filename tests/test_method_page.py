@@ -35,7 +35,7 @@ OWN = {
 ON_THE_PAGE = page.METRICS | {
     "skill": page.own_metric(skill, higher_is_better=True, perfect=3),
     "tail_error": page.own_metric(tail_error),
-    "misses": page.own_metric(misses),
+    "misses": page.own_metric(misses, is_rate=True),
 }
 
 

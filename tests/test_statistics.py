@@ -64,6 +64,18 @@ def test_identical_scores_are_no_difference_and_no_evidence():
     assert compare(plain([0.1 + 0.2] * 5, [0.3] * 5)).p_paired[0] == 1  # they differ only by rounding
 
 
+def test_rounding_noise_is_no_evidence_of_similarity():
+    assert compare(plain([0.8, 0.9, 0.7], [0.8 + 2e-16, 0.9, 0.7], metric="auc")).verdict[0] == "unclear"
+
+
+def test_an_own_metric_is_never_certain_for_want_of_spread():
+    predictions = predictions_of({"same": 0, "other": 0}, 40, classes=2)
+    own_rate = compared(predictions, make_metric(lambda a, b: np.mean(a != b), "own"))
+    np.testing.assert_allclose(own_rate[["low", "high"]], compared(predictions, "error_rate")[["low", "high"]])
+    median = make_metric(lambda a, b: np.median(np.abs(a - b)), "median")
+    assert compared(predictions_of({"same": 0, "other": 0}), median).verdict[0] == "unclear"
+
+
 def test_a_constant_gap_over_two_folds_is_not_certainty():
     assert compare(plain([0.0] * 2, [0.1] * 2)).p_value[0] == pytest.approx(0.5)
     assert compare(plain([0.0] * 10, [0.1] * 10)).p_value[0] == pytest.approx(2 / 2**10)

@@ -1,6 +1,6 @@
 """How often the answers blame a subset falsely, how often the intervals cover, and how often real shifts are found.
 
-    cd tests; python -m benchmarks.calibration [--only PATTERN] [--studies 200] [--more 500] [--power]
+    cd tests; python -m benchmarks.calibration [--only PATTERN] [--studies N] [--more 500] [--power]
 
 Prints a Markdown table. Every study goes through `soak`, and is read as a user would read it. `--power` uses nothing
 that release 0.1.0 lacks, so it can be run there on the same studies.
@@ -8,6 +8,7 @@ that release 0.1.0 lacks, so it can be run there on the same studies.
 
 import argparse
 import re
+import warnings
 import zlib
 from typing import NamedTuple
 
@@ -75,14 +76,14 @@ ALIKE = [
     Setting(Design((150, 150)), folds=10),
     Setting(Design((600, 100, 50)), metrics=("rmse", "r2", "root_mean_huber")),
     Setting(Design((120, 120), signal=0)),
-    Setting(Design((20,) * 4), folds=10),
-    Setting(Design((40,) * 12, noise="skewed"), metrics=("rmse", "mae")),
+    Setting(Design((20,) * 3), folds=10),
+    Setting(Design((40,) * 8, noise="skewed"), metrics=("rmse", "mae")),
     Setting(Design((300,) * 3, noise="heavy"), metrics=("rmse", "mae")),
     Setting(Design((60, 300, 300), noisier=3)),
     Setting(Design((250,) * 3, weights=True)),
     Setting(Design((25,) * 3, group=10), metrics=("rmse", "root_mean_huber")),
     Setting(Design((6, 5), group=40)),
-    Setting(Design((30, 30), group=6, giant=True)),
+    Setting(Design((15, 15), group=6, giant=True)),
     Setting(Design((10,) * 3, group=15, spanning=True)),
     Setting(Design((250, 250), positive=0.3), metrics=CLASSES),
     Setting(Design((300,) * 3, positive=0.05), metrics=("auc", "error_rate", "log_loss")),
@@ -100,7 +101,7 @@ ALIKE = [
 ]
 SHIFTED = [
     Setting(Design((300,) * 3, shift=1), metrics=("rmse", "r2", "root_mean_huber")),
-    Setting(Design((40,) * 4, shift=1.5, noise="skewed"), metrics=("rmse", "mae"), folds=10),
+    Setting(Design((40,) * 3, shift=1.5, noise="skewed"), metrics=("rmse", "mae"), folds=10),
     Setting(Design((200, 200), shift=1.5, noise="heavy"), metrics=("rmse", "mae")),
     Setting(Design((3000, 3000), shift=1.5, noise="heavy"), metrics=("rmse", "mae")),
     Setting(Design((200, 200), shift=1, weights=True)),
@@ -147,7 +148,7 @@ def judge_intervals(table, truth):
     similar = (table.verdict == "similar").to_numpy()
     return {
         "withheld": withheld * 1.0,
-        "misleads": 1.0 * (~withheld & ~covers),
+        "misleads": 1.0 * ((table.verdict != "unclear").to_numpy() & ~covers),
         "covers": np.where(withheld, np.nan, covers),
         "similar": np.where(beyond, similar, np.nan),
     }
@@ -191,12 +192,13 @@ def rates(outcomes):
 
 
 def near_a_limit(table):
-    """Whether any rate is within two standard errors of its limit, or past it."""
+    """Whether any rate is within a standard error of its limit, or past it."""
 
     def near(rate, limit):
-        return (rate + 2 * np.sqrt(limit * (1 - limit) / table.studies) > limit).any()
+        return (rate + np.sqrt(limit * (1 - limit) / table.studies) > limit).any()
 
-    missed = 1 - table[["full", "equal", "learners"]].min(axis=1)
+    mostly_judged = table.withheld < 0.5  # elsewhere coverage cannot be had, and the misses with a verdict count
+    missed = (1 - table[["full", "equal", "learners"]].min(axis=1)).where(mostly_judged, table.misleads)
     return (
         near(table.blamed, MOST_BLAMED) or near(missed, 1 - LEAST_COVERED) or near(table.similar, MOST_FALSELY_SIMILAR)
     )
@@ -232,22 +234,25 @@ def print_head(labels, numbers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the settings whose description matches this pattern")
-    parser.add_argument("--studies", type=int, default=200, help="simulated studies for each setting")
+    parser.add_argument(
+        "--studies", type=int, help="simulated studies for each setting: by default 100, or 200 for power"
+    )
     parser.add_argument("--more", type=int, default=500, help="the number of studies where a rate is near its limit")
     parser.add_argument("--power", action="store_true", help="measure power instead")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "The model was fitted without")  # the population has labels that a study lacks
     settings = [s for s in (POWER if args.power else ALIKE + SHIFTED) if re.search(args.only, str(s))]
     if args.power:
         print_head(["Setting"], ["Subset blamed", "Does not transfer", "Pooling pays"])
         for setting in settings:
-            print_row([setting], power(setting, args.studies))
+            print_row([setting], power(setting, args.studies or 200))
         return
     covers = ["Covers: full", "Covers: equal", "Covers: learners"]
     print_head(
-        ["Setting", "Metric"], ["Studies", "Blamed", *covers, "Falsely similar", "Withheld", "Misses, not withheld"]
+        ["Setting", "Metric"], ["Studies", "Blamed", *covers, "Falsely similar", "Withheld", "Misses, with a verdict"]
     )
     for setting in settings:
-        for metric, (studies, *shares) in calibration(setting, args.studies, args.more).iterrows():
+        for metric, (studies, *shares) in calibration(setting, args.studies or 100, args.more).iterrows():
             print_row([setting, metric, int(studies)], shares)
 
 

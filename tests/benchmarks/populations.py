@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from sklearn.datasets import load_breast_cancer, load_digits
 
 POPULATION_ROWS = 10_000  # that stand for all new rows of a subset
@@ -86,13 +87,15 @@ class Design(NamedTuple):
         }
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
-    def _rows(self, first, group, rng):
+    def _rows(self, first, group, rng, even_noise=False):
         """Features and target, where `first` marks the rows of the first subset."""
         if self.source:
             rows = real_rows(self.source).sample(len(first), replace=True, random_state=rng, ignore_index=True)
             return rows.assign(y=rows.y * (1 + self.shift * first)) if self.shift else rows
         z = rng.normal(size=(len(first), 7))
         z = (1 - SHARED_IN_A_GROUP) ** 0.5 * z + SHARED_IN_A_GROUP**0.5 * rng.normal(size=(group.max() + 1, 7))[group]
+        if even_noise:  # quantiles, so that a population's tail is the same every time
+            z[:, 6] = rng.permutation(ndtri((np.arange(len(z)) + 0.5) / len(z)))
         X = 0.9 * z[:, :5] + 0.45 * z[:, [5]]
         y = self.signal * (X @ SLOPES + 0.4 * X[:, 1] * X[:, 2]) + self.shift * first * X[:, 0]
         y += NOISE[self.noise](z[:, 6]) * np.where(first, self.noisier, 1)
@@ -117,7 +120,7 @@ class Design(NamedTuple):
         if self.source:
             rows = real_rows(self.source)
             return rows.assign(y=rows.y * (1 + self.shift)) if self.shift else rows
-        return self._rows(np.ones(POPULATION_ROWS, bool), np.arange(POPULATION_ROWS), rng)
+        return self._rows(np.ones(POPULATION_ROWS, bool), np.arange(POPULATION_ROWS), rng, even_noise=True)
 
 
 @cache

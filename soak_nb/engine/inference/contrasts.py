@@ -19,7 +19,7 @@ from .score_tables import FoldScore, ModelKey, fold_scores
 from ...metrics import Metric
 from ...significance import Estimate, UnitEffects, corrected_t, p_value, paired_t, row_test
 
-# %% ../../../nbs/engine/inference/contrasts.ipynb #aa06cdde
+# %% ../../../nbs/engine/inference/contrasts.ipynb #5ecd32b1
 class Contrast(NamedTuple):
     "One model minus another, on the folds that count."
 
@@ -104,6 +104,8 @@ class Contrasts:
         if self.predictions and (found := self.evidence(model, reference)):
             a, b = found
             estimate = row_test(difference(a.effects, b.effects), self.predictions.units)
+            if estimate.se == 0 and self.metric.loss is None:  # equal scores need not mean equal predictions
+                estimate = estimate._replace(se=np.nan)
             heavy_tail = few_rows_dominate(self.metric, [a.sets, b.sets])
         else:
             estimate, heavy_tail = self.fold_test(model, reference), False

@@ -69,7 +69,7 @@ def _unit_codes(sets: list[Tested], most: float) -> np.ndarray:
     place = np.lexsort((np.random.default_rng(0).random(len(units)), first_set)).argsort()
     return (place * int(most) // len(units))[codes]
 
-# %% ../../../nbs/engine/inference/effects.ipynb #2cde7a16
+# %% ../../../nbs/engine/inference/effects.ipynb #31d55075
 def _reach(share: np.ndarray, unit: np.ndarray, outcomes: Outcomes, grouped: bool) -> np.ndarray:
     "For each row, its part of the share of the score that rests on its unit."
     total = share.sum()
@@ -105,7 +105,8 @@ def model_effects(metric: Metric, sets: list[Tested], weights: np.ndarray | None
         shares.append(weight * share)
     row_share = np.concatenate(shares)
     total = row_share.sum() or np.nan
-    step = float(row_share @ row_share / total) if metric.is_rate else 0.0
+    counts_rows = metric.is_rate or (sets[0].draws[0].classes is not None and not metric.probabilities)
+    step = float(row_share @ row_share / total) if counts_rows else 0.0
     effect, share = np.bincount(codes, np.concatenate(effects)), np.bincount(codes, row_share) / total
     return ModelEffects(scores, UnitEffects(mean, effect, share, step))
 
