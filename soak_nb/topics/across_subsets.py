@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_SUBSETS', 'Overall', 'overall_of', 'NewSubset', 'new_subset_of']
 
-# %% ../../nbs/topics/across_subsets.ipynb #bfce66df
+# %% ../../nbs/topics/across_subsets.ipynb #f11ef5cc
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
@@ -27,7 +27,7 @@ from soak_nb.engine.inference.averages import (
 )
 from ..engine.inference.contrasts import Contrasts
 from ..engine.inference.prediction_tables import PredictionTable
-from ..engine.inference.random_effects import summary_of
+from ..engine.inference.random_effects import linked_values, prediction_interval, random_effects
 from ..engine.inference.scales import Scale, scale_of
 from ..engine.inference.score_tables import ModelKey, check_alpha, metric_of
 from ..engine.inference.subset_scores import SubsetScore, sets_of, subset_score
@@ -112,7 +112,7 @@ def overall_of(
         rows.append((learner, train_on, sizing, asked.name, *row))
     return pd.DataFrame(rows, columns=["learner", "train_on", "sizing", "metric", *Overall._fields])
 
-# %% ../../nbs/topics/across_subsets.ipynb #ca821a34
+# %% ../../nbs/topics/across_subsets.ipynb #2b2a3240
 FEWEST_SUBSETS = 3  # a mean and a spread use up two, and the prediction interval needs one more
 
 
@@ -135,13 +135,14 @@ def _new_subset(scores: list[SubsetScore], scale: Scale, alpha: float) -> NewSub
         return NewSubset(note=f"too few subsets: other has a score in {len(scores)}, and {FEWEST_SUBSETS} are needed")
     if np.ptp(values) <= ROUNDING * np.abs(values).max():
         return NewSubset(float(values[0]), note="no interval: every subset has the same score")
-    found = summary_of([scale.standard(score) for score in scores], scale)
+    y, v = linked_values([scale.standard(score) for score in scores], scale)
+    fit = random_effects(y, v)
     with np.errstate(over="ignore"):
-        (mean,), (low, high), (new_low, new_high) = (
-            scale.scores(scale.inverse(linked))
-            for linked in (np.array([found.mean]), found.mean_interval(alpha), found.prediction_interval(alpha))
-        )
-    return NewSubset(mean, low, high, new_low, new_high, found.tau2**0.5, found.i2)
+        (mean,) = scale.scores(scale.inverse(np.array([fit.mean])))
+        low, high = scale.scores(scale.inverse(fit.mean_interval(alpha)))
+        new_low, new_high = scale.scores(scale.inverse(prediction_interval(y, v, alpha)))
+    heavy = sum(score.note == "heavy tail" for score in scores) > len(scores) / 2
+    return NewSubset(mean, low, high, new_low, new_high, fit.tau2**0.5 / scale.power, fit.i2, "heavy tail" * heavy)
 
 
 def new_subset_of(

@@ -16,21 +16,24 @@ from .subset_scores import SubsetScore
 from ...metrics import Metric, built_in_name
 from ...significance import ROUNDING
 
-# %% ../../../nbs/engine/inference/scales.ipynb #5167bdea
+# %% ../../../nbs/engine/inference/scales.ipynb #9389f159
 class Scale(NamedTuple):
-    "A score is `origin + span * standard`."
+    "A score is `origin + span * standard ** (1 / power)`."
 
     name: str  # "logit", "log" or "plain"
     origin: float = 0.0
     span: float = 1.0
+    power: int = 1  # 2 for the root of a mean, since only the mean itself is unbiased
 
     def standard(self, score: SubsetScore) -> SubsetScore:
         "The `score` as a share, a distance or itself."
-        return score._replace(value=(score.value - self.origin) / self.span, variance=score.variance / self.span**2)
+        value = (score.value - self.origin) / self.span
+        derivative = self.power * value ** (self.power - 1) / self.span
+        return score._replace(value=value**self.power, variance=score.variance * derivative**2)
 
     def scores(self, standard: np.ndarray) -> list[float]:
         "Standard values as scores, in ascending order."
-        return np.sort(self.origin + self.span * standard).tolist()
+        return np.sort(self.origin + self.span * standard ** (1 / self.power)).tolist()
 
     def link(self, standard: np.ndarray) -> np.ndarray:
         "From standard values to the whole line."
@@ -49,8 +52,10 @@ class Scale(NamedTuple):
 
 def scale_of(metric: Metric, classes: pd.Index | None, values: list[float]) -> Scale:
     "The scale for a metric that gave these `values`."
-    lowest, highest = metric.lowest, metric.highest
-    if classes is not None and len(classes) == 2 and built_in_name(metric) == "brier":
+    lowest, highest, name = metric.lowest, metric.highest, built_in_name(metric)
+    if name == "rmse":
+        return Scale("log", power=2)
+    if name == "brier" and classes is not None and len(classes) == 2:
         highest = 1.0
     if np.isfinite(highest - lowest):
         return Scale("logit", lowest, highest - lowest)
