@@ -1,5 +1,7 @@
 """Files that are easy to misread give the right values, or a message that names the cause."""
 
+from zipfile import ZipFile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -178,3 +180,82 @@ def test_awkward_labels_come_back_as_written(read, seed):
     data = data[rng.permutation(data.columns)]
     text = data.to_csv(index=False, sep=sep, decimal=decimal, quoting=seed % 3)
     assert read(text, labels="site").to_dict("list") == data.to_dict("list")
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "cp1250", "cp850", "gbk", "shift_jis", "big5"])
+def test_an_unnamed_encoding_never_merges_or_splits_labels(read, encoding):
+    rng, refused = np.random.default_rng(0), 0
+    codes = [bytes([first, second]) for first in range(128, 256) for second in b"|\\a\xa0\xd0"]
+    words = sorted({code.decode(encoding, "ignore").strip() for code in codes} - {""})
+    for _ in range(25):
+        sites = pd.Series(rng.choice(["x", *(f"x{word}" for word in rng.choice(words, 2))], 60))
+        try:
+            frame = read(sites.to_frame("site").assign(y=1).to_csv(index=False).encode(encoding), labels="site")
+        except ValueError as error:
+            assert "Give its encoding" in str(error)
+            refused += 1
+        else:
+            assert list(frame.site.factorize()[0]) == list(sites.factorize()[0])
+    assert refused < 25
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Москва,1\n".encode("cp1251"),
+        "北京,1\n".encode("gbk"),
+        "Zürich,1\n".encode() + "Zürich,2\n".encode("cp1252"),
+    ],
+)
+def test_another_script_or_a_mix_of_encodings_is_refused(read, content):
+    with pytest.raises(ValueError, match="Give its encoding"):
+        read(b"site,y\n" + content)
+    assert read("site,y\nConceição,1\nHämeenpää,2\n".encode("cp1252")).site.tolist() == ["Conceição", "Hämeenpää"]
+
+
+def test_dates_do_not_depend_on_the_clock(read):
+    assert read("day,b\n25/12/29,1\n25/12/69,2\n").day.dt.year.tolist() == [2029, 1969]
+    for year in (30, 68):
+        with pytest.raises(ValueError, match="do not say their century"):
+            read(f"day,b\n25/12/{year},1\n")
+    with pytest.raises(ValueError, match="'today' cannot be read"):
+        read("day,b\n" + "".join(f"2024-01-{day},1\n" for day in range(10, 20)) + "today,1\n")
+
+
+def test_a_stray_quote_beside_a_quoted_separator(read):
+    with pytest.raises(ValueError, match="A quote in line 2"):
+        read('name,note\n"Oak, red","see notes\nElm,"fine"\nAsh,"fine"\n')
+
+
+@pytest.mark.parametrize("mark", "|;\t")
+def test_a_mark_in_every_row_is_not_the_separator(read, mark):
+    assert read("tags,y\n" + f"a{mark}b,1\n" * 80).to_dict("list") == {"tags": [f"a{mark}b"] * 80, "y": [1] * 80}
+
+
+def test_marks_that_disagree_settle_nothing(read):
+    with pytest.raises(ValueError, match="1.439 are ambiguous"):
+        read("count;share;version\n1.439;0,5;2.1\n872;0,25;2.2\n", only="count")
+    with pytest.raises(ValueError, match="are both ','"):
+        read("a;b\n1,234;1\n1,5;2\n", decimal=",", thousands=",")
+
+
+def test_missing_values_in_parquet_are_matched_as_written(tmp_path):
+    data = pd.DataFrame({"a": np.float32([-999.9, 1.5]), "b": [0, 2], "sick": [False, True], "c": [None, "x"]})
+    data.assign(d=pd.Categorical(["0", "y"])).to_parquet(tmp_path / "in.parquet")
+    frame = read_table(tmp_path / "in.parquet", missing=[-999.9, 0])
+    assert frame.isna().to_numpy().tolist() == [[True, True, False, True, True], [False] * 5]
+
+
+def test_a_failed_lookup_is_no_subset(read):
+    assert read("site,y\nNA,1\n#N/A,2\nEU,3\n", labels="site").site.isna().tolist() == [False, True, False]
+
+
+def test_a_zip_holds_one_file_beside_the_notes_of_macos(tmp_path):
+    with ZipFile(tmp_path / "in.zip", "w") as archive:
+        archive.writestr("__MACOSX/._a.csv", "notes")
+        archive.writestr("a.csv", "a,b\n1,2\n")
+    assert read_table(tmp_path / "in.zip").b.tolist() == [2]
+    with ZipFile(tmp_path / "in.zip", "a") as archive:
+        archive.writestr("b.csv", "a,b\n3,4\n")
+    with pytest.raises(ValueError, match="It holds 2 files"):
+        read_table(tmp_path / "in.zip")

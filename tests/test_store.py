@@ -19,8 +19,8 @@ from filelock import FileLock
 from helpers import Logged, fits_in, fresh_processes, nested_cv, sites, soak
 from pandas.testing import assert_frame_equal
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import f1_score, hinge_loss
 from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -67,6 +67,7 @@ def test_a_loaded_result_is_the_result(tmp_path, labels):
     data = sites((40, 50), classes=2).assign(w=2.0, plot=lambda d: d.index // 2)
     data["site"] = pd.Categorical.from_codes((data.site == "s1") * 1, labels)
     settings = {"metrics": [f1_score, "auc"], "weight": "w", "group": "plot", "transfer": True, "folds": 3}
+    settings["positive"] = "q"
     result, again = soak(data, **settings, learners=["linear", LogisticRegression()], store=tmp_path), load(tmp_path)
     assert_same(again, result)
     assert_frame_equal(again.compare("auc"), result.compare("auc"))
@@ -536,3 +537,23 @@ def test_a_report_replaces_only_a_report_and_survives_a_full_disk(tmp_path, monk
     with pytest.raises(ValueError, match="not one of our reports"):
         result.report(file)
     assert file.read_text() == "my own page"
+
+
+def test_decision_values_of_three_classes_are_stored_whole(tmp_path):
+    settings = SMALL | {"learners": RidgeClassifier(), "metrics": hinge_loss, "store": tmp_path}
+    first, again = (soak(sites(classes=3), **settings).scores.query("learner != 'featureless'") for _ in range(2))
+    assert first.value.notna().all()
+    assert_frame_equal(again, first)
+    assert len(list(tmp_path.glob("fits/*/*"))) == 2  # the replay agreed
+
+
+@pytest.mark.filterwarnings("ignore:The learner")
+def test_a_candidate_that_diverges_hides_no_change_in_the_others(tmp_path, monkeypatch):
+    class Diverging(Ridge):
+        def predict(self, X):
+            return super().predict(X) + {1: float(os.getenv("SOAK_TEST_BIAS", "9")), 7: 1e15, 500: 0}[self.alpha]
+
+    settings = SMALL | {"learners": Tuned(Diverging(), {"alpha": [500, 1, 7]}), "folds": 3}
+    soak(sites(), **settings, store=tmp_path)
+    monkeypatch.setenv("SOAK_TEST_BIAS", "8")
+    assert_same(soak(sites(), **settings, store=tmp_path), soak(sites(), **settings))

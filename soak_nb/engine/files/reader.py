@@ -5,45 +5,21 @@
 # %% auto #0
 __all__ = ['read_table', 'as_csv']
 
-# %% ../../../nbs/engine/files/reader.ipynb #09ede306
-import lzma
-import zlib
+# %% ../../../nbs/engine/files/reader.ipynb #e12e8293
 from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from zipfile import BadZipFile
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..data.columns import as_list, suggest, whole_number
 from .text_table import read_delimited, read_workbook
 from .values import Spelling, decimal_mark
 
-# %% ../../../nbs/engine/files/reader.ipynb #293eae22
+# %% ../../../nbs/engine/files/reader.ipynb #3e6cff60
 _Names = str | Iterable[str] | None
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile, lzma.LZMAError, zlib.error)
-
-
-def _header_and_body(cells: pa.Table) -> tuple[dict[int, str], list[pa.Array]]:
-    "The names by position, and the columns below them."
-    body, empty = cells.slice(1), np.ones(max(len(cells) - 1, 0), bool)
-    for text in body.itercolumns():
-        if not (empty := empty & np.asarray(pc.equal(pc.utf8_trim_whitespace(text), ""))).any():
-            break
-    if empty.all():
-        raise ValueError("It has no rows below a header.")
-    body = body.filter(~empty) if empty.any() else body
-    columns = [pa.concat_arrays(text.chunks) for text in body.columns]  # copies: Arrow 17's if_else garbles slices
-    names = {i: text[0].as_py().strip() for i, text in enumerate(cells.columns)}
-    for i in [i for i, name in names.items() if not name]:
-        names[i] = f"Unnamed: {i}" + (".1" if f"Unnamed: {i}" in names.values() else "")
-        if not any(cell.strip() for cell in columns[i].unique().to_pylist()):
-            del names[i]
-    return names, columns
 
 
 def _chosen(names: dict[int, str], only: _Names, exclude: _Names, mentioned: list[str]) -> dict[int, str]:
@@ -58,12 +34,9 @@ def _chosen(names: dict[int, str], only: _Names, exclude: _Names, mentioned: lis
     return {i: name for i, name in names.items() if name in wanted}
 
 
-def _parquet(path: Path, missing: tuple[str, ...]) -> pd.DataFrame:
+def _parquet(path: Path) -> pd.DataFrame:
     frame = pd.read_parquet(path)
-    frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=lambda name: str(name).strip())
-    codes = pd.Series(pd.to_numeric(list(missing), errors="coerce")).dropna()
-    as_text = [f"{code:.15g}" for code in codes]
-    return frame.mask(frame.isin([*missing, *codes, *as_text])) if missing else frame
+    return frame.reset_index(drop=not any(frame.index.names)).rename(columns=lambda name: str(name).strip())
 
 
 def read_table(
@@ -86,10 +59,14 @@ def read_table(
     path, suffix, skip_rows = Path(path).expanduser(), Path(path).suffix.lower(), whole_number(skip_rows, "skip_rows")
     as_labels, gaps = as_list(labels) + as_list(categorical), tuple(map(str, as_list(missing)))
     decimal = decimal or {".": ",", ",": "."}.get(thousands or "")  # one mark implies the other
+    if thousands and thousands == decimal:
+        raise ValueError(f"The decimal mark and the thousands mark are both {decimal!r}. Give only one of them.")
     try:
         if suffix in (".parquet", ".pq"):
-            frame = _parquet(path, gaps)
+            frame = _parquet(path)
             frame = frame.iloc[:, list(_chosen(dict(enumerate(frame)), only, exclude, as_labels))]
+            for name in frame if gaps else []:
+                frame[name] = frame[name].mask(Spelling(missing=gaps).is_missing(pa.array(frame[name].astype(str))))
         elif suffix in (".xls", ".ods", ".numbers"):
             raise ValueError("Save it as .xlsx or .csv.")
         else:
@@ -97,25 +74,31 @@ def read_table(
                 table = read_workbook(path, sheet, skip_rows, decimal or ".")
             else:
                 table = read_delimited(path, "\t" if sep in ("tab", r"\t") else sep, skip_rows, encoding)
-            names, columns = _header_and_body(table.cells)
+            names, columns = table.names, table.columns
+            if not any(map(len, columns)):
+                raise ValueError("It has no rows below a header.")
             chosen = _chosen(names, only, exclude, as_labels)
-            for i in sorted(table.faults.keys() & chosen.keys()):
-                raise ValueError(table.faults[i])
+            if faulty := table.faults.keys() & chosen.keys():
+                raise ValueError(table.faults[min(faulty)])
             decimal = decimal or decimal_mark([columns[i] for i in names if names[i] not in as_labels], table.sep)
             spelling = Spelling(decimal, thousands, date_format, gaps)
-            values = {name: spelling.read(columns[i], name, name in as_labels) for i, name in chosen.items()}
-            frame = pd.DataFrame(values)
+            frame = pd.DataFrame(
+                {name: spelling.read(columns[i], name, name in as_labels) for i, name in chosen.items()}
+            )
     except UnicodeError as error:
         fix = 'Give its encoding, as in encoding="cp1251", or save it again as UTF-8.'
         raise ValueError(f"Cannot read '{path}' as text: {error}. {fix}") from error
-    except _UNREADABLE as error:
+    except Exception as error:  # each format and each kind of compression has errors of its own
         raise ValueError(f"Cannot read '{path}'. {getattr(error, 'strerror', None) or error}") from error
     return frame.assign(**{name: frame[name].astype("category") for name in as_list(categorical) if name in frame})
 
-# %% ../../../nbs/engine/files/reader.ipynb #21245edb
+# %% ../../../nbs/engine/files/reader.ipynb #108a9350
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
+
+
 def as_csv(table: pd.DataFrame) -> bytes:
     "A table as CSV in which every label stays text."
     text = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).astype(object)
-    safe = text.map(lambda x: f"'{x}" if isinstance(x, str) and x.lstrip(" ").startswith((*"=+-@\t\r",)) else x)
-    content = table.assign(**safe).to_csv(index=False, lineterminator="\n")
+    content = table.assign(**text.map(_inert)).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
     return content.encode("utf-8" if content.isascii() else "utf-8-sig")

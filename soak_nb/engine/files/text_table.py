@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['HEAD', 'TextTable', 'read_delimited', 'read_workbook']
 
-# %% ../../../nbs/engine/files/text_table.ipynb #027d95ac
+# %% ../../../nbs/engine/files/text_table.ipynb #e2824c87
 import bz2
 import gzip
 import lzma
+import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
 from zipfile import ZipFile
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,24 +26,37 @@ from pyarrow import csv
 
 from ..data.columns import one_of
 
-# %% ../../../nbs/engine/files/text_table.ipynb #bf0f7571
+# %% ../../../nbs/engine/files/text_table.ipynb #3227f7d4
 HEAD = 50  # rows: enough to reach past any title
 
 
-class TextTable(NamedTuple):
-    "A file's cells as text, from its header down."
-
-    cells: pa.Table
-    sep: str | None  # None for a workbook
-    faults: dict[int, str]  # by position, why a column cannot be used
+def _filled(cells: pa.Table) -> np.ndarray:
+    "Whether each cell holds more than spaces, by row and column."
+    every_cell = pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks], pa.string())
+    return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(every_cell), "")).reshape(cells.shape, order="F")
 
 
-def _header_row(cells: pa.Table) -> int:
-    rows = list(zip(*(map(str.strip, column.to_pylist()) for column in cells.slice(0, HEAD).columns)))
-    filled = [len(row) if row[1:] and all(row[1:]) else len(row) - row.count("") for row in rows]
-    return next((i for i, count in enumerate(filled) if 2 * count > max(filled)), 0)
+class TextTable:
+    "A file's cells as text: `names` by position, and the `columns` below them."
 
-# %% ../../../nbs/engine/files/text_table.ipynb #9b0a7344
+    def __init__(self, cells: pa.Table, sep: str | None = None) -> None:
+        filled = _filled(cells)
+        rows = np.flatnonzero(filled.any(axis=1))
+        widths = [len(row) if row[1:].all() else row.sum() for row in filled[rows[:HEAD]]]
+        self.header = next((row for row, width in zip(rows, widths) if 2 * width > max(widths)), 0)
+        self.columns = [column.combine_chunks() for column in cells.take(rows[rows > self.header]).columns]
+        used = np.flatnonzero(filled[self.header :].any(axis=0)).tolist()
+        self.names = {i: cells[i][self.header].as_py().strip() for i in used}
+        for i in [i for i in used if not self.names[i]]:
+            self.names[i] = f"Unnamed: {i}.1" if f"Unnamed: {i}" in self.names.values() else f"Unnamed: {i}"
+        self.sep = sep  # None for a workbook
+        self.faults: dict[int, str] = {}  # by position, why a column cannot be used
+
+# %% ../../../nbs/engine/files/text_table.ipynb #619878ad
+# A letter in UTF-8, three accented letters in a row, or a byte that Windows-1252 lacks.
+_NOT_WESTERN = rb"[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]"
+
+
 def _unzip(content: bytes) -> bytes:
     archive = ZipFile(BytesIO(content))
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
@@ -53,19 +67,20 @@ def _unzip(content: bytes) -> bytes:
 
 def _text(path: Path, encoding: str | None) -> str:
     unpackers: dict = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress, ".zip": _unzip}
-    content = unpackers.get(path.suffix.lower(), bytes)(path.read_bytes())
+    content = unpackers.get(path.suffix.lower(), bytes)(path.read_bytes()) or b"\n"
     if encoding:
         text = content.decode(encoding)
     else:
-        decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "cp1252"])
-        if decoded.contains_replacement_characters:  # two labels could become one
-            raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        is_unicode = str(decoded.original_encoding).startswith("utf-") and not decoded.contains_replacement_characters
+        if not is_unicode and re.search(_NOT_WESTERN, content):
+            raise UnicodeError("it is not all UTF-8, UTF-16 or Windows-1252")
         text = decoded.unicode_markup or ""
     if "\0" in text:
         raise UnicodeError("it holds NUL characters")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
-# %% ../../../nbs/engine/files/text_table.ipynb #eee626e6
+# %% ../../../nbs/engine/files/text_table.ipynb #61961640
 def _parse(text: str, sep: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
     "The rows that have `width` cells, and the others."
     names, others, content = [str(i) for i in range(width)], [], (text or "\n").encode()
@@ -83,7 +98,8 @@ def _parse(text: str, sep: str, width: int) -> tuple[pa.Table, list[csv.InvalidR
 def _dialect(text: str, separators: Sequence[str]) -> tuple[str, int]:
     "The separator that gives the most of the first rows one width, and that width."
     whole_lines = text[: text.find("\n", 2**18) + 1 or None]
-    shapes = Counter((sep, row.actual_columns) for sep in separators for row in _parse(whole_lines, sep, 1)[1][:HEAD])
+    split_rows = ((sep, row) for sep in separators for row in _parse(whole_lines, sep, 1)[1])
+    shapes = Counter((sep, row.actual_columns) for sep, row in split_rows if row.number <= HEAD)
     return max(shapes, key=lambda shape: (shapes[shape], -separators.index(shape[0]), shape[1]), default=(",", 1))
 
 
@@ -94,7 +110,8 @@ def _line_of(part: str, text: str) -> int:
 def _refuse_swallowed_rows(cells: pa.Table, text: str, sep: str) -> None:
     for column in cells.columns if '"' in text else []:
         for row in pc.indices_nonzero(pc.match_substring(column, "\n")).to_pylist():
-            record = sep.join(other[row].as_py() for other in cells.columns)
+            values = [other[row].as_py() for other in cells.columns]
+            record = sep.join(value if "\n" in value else "x" for value in values)  # quoted separators do not count
             whole = [line.count(sep) == cells.num_columns - 1 for line in record.split("\n") if line.strip()]
             if sum(whole) > max(1, len(whole) / 2):
                 line = _line_of('"' + column[row].as_py().split('"')[0].partition("\n")[0] + "\n", text)
@@ -108,10 +125,10 @@ def read_delimited(path: Path, sep: str | None, skip_rows: int, encoding: str | 
     found, width = _dialect(text, [sep] if sep else "\t;|,")
     sep = sep or found
     cells, ragged = _parse(text, sep, width)
-    header = _header_row(cells)
+    table = TextTable(cells, sep)
     for earlier, row in enumerate(ragged):
         filled = sum(bool(cell.strip()) for cell in row.text.split(sep))
-        is_title = row.number - earlier <= header + 1 and 2 * filled <= width
+        is_title = row.number - earlier <= table.header + 1 and 2 * filled <= width
         if filled and not is_title:
             line = _line_of(f"\n{row.text}\n", f"\n{text}\n\n")
             raise ValueError(
@@ -119,9 +136,9 @@ def read_delimited(path: Path, sep: str | None, skip_rows: int, encoding: str | 
                 'cells or quotes, give the separator as in sep=";", or pass over a title as in skip_rows=2.'
             )
     _refuse_swallowed_rows(cells, text, sep)
-    return TextTable(cells.slice(header), sep, {})
+    return table
 
-# %% ../../../nbs/engine/files/text_table.ipynb #d95caa48
+# %% ../../../nbs/engine/files/text_table.ipynb #8d9f156d
 def read_workbook(path: Path, name: str | None, skip_rows: int, decimal: str) -> TextTable:
     "The cells of the sheet `name`, or of the first visible one."
     book = openpyxl.load_workbook(path, data_only=True)
@@ -135,14 +152,14 @@ def read_workbook(path: Path, name: str | None, skip_rows: int, decimal: str) ->
 
     columns = sheet.iter_cols(min_row=skip_rows + 1, values_only=True)
     cells = pa.table({str(i): pa.array(map(as_text, column), pa.string()) for i, column in enumerate(columns)})
-    header, faults = _header_row(cells), dict[int, str]()
-    top = skip_rows + header + 1  # sheets count from 1
+    table = TextTable(cells)
+    top = skip_rows + table.header + 1  # sheets count from 1
     for area in (area for area in sheet.merged_cells.ranges if area.max_row >= top):
         fault = f"The cells {area} are merged. Unmerge them, and fill in each."
-        faults |= dict.fromkeys(range(area.min_col - 1, area.max_col), fault)
+        table.faults |= dict.fromkeys(range(area.min_col - 1, area.max_col), fault)
     for row in openpyxl.load_workbook(BytesIO(path.read_bytes()), read_only=True)[sheet.title].iter_rows(min_row=top):
         for formula in (sheet[cell.coordinate] for cell in row if cell.data_type == "f"):
             if formula.value is None and formula.data_type == "n":  # a result of "" has the type of text
                 fault = f"The formula in {formula.coordinate} has no value. Open and save the file in a spreadsheet."
-                faults.setdefault(formula.column - 1, fault)
-    return TextTable(cells.slice(header), None, faults)
+                table.faults.setdefault(formula.column - 1, fault)
+    return table

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from ..data.columns import few
 
-# %% ../../../nbs/engine/files/values.ipynb #106be4b1
+# %% ../../../nbs/engine/files/values.ipynb #084ea2bd
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"]
 
 
@@ -28,55 +28,56 @@ def _matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 def decimal_mark(columns: Sequence[pa.Array], sep: str | None) -> str:
     "The decimal mark of a file with these `columns`."
-    for mark in ".," if sep not in (",", None) else "":
-        not_thousands = rf"[-+−]?((0|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}|\d+[eE][-+]?\d+))"
-        if any(_matches(text, not_thousands).any() for text in columns):
-            return mark
-    for text in columns if sep == ";" else []:
-        if len(doubtful := text.filter(_matches(text, r"[-+−]?\d{1,3}\.\d{3}"))):
-            raise ValueError(f'Numbers such as {doubtful[0]} are ambiguous. Give decimal="." or thousands=".".')
-    return "."
+    if sep in (",", None):
+        return "."
+    cells = pa.chunked_array(columns, pa.string()).cast(pa.large_string()).combine_chunks()
+    not_thousands = r"[-+−]?((0|\d{4,})MARK\d+|\d+MARK(\d\d?|\d{4,}|\d+[eE][-+]?\d+))"
+    marks = [mark for mark in ".," if _matches(cells, not_thousands.replace("MARK", re.escape(mark))).any()]
+    if sep == ";" and len(marks) != 1 and len(doubtful := cells.filter(_matches(cells, r"[-+−]?\d{1,3}\.\d{3}"))):
+        raise ValueError(f'Numbers such as {doubtful[0]} are ambiguous. Give decimal="." or thousands=".".')
+    return "," if marks == [","] else "."
 
 
 def _numbers(text: pa.Array) -> np.ndarray | None:
     "None unless every cell is a number or null, and no two codes, such as 007 and 7, would become one."
     try:
-        text[:1].cast("float64")  # failing is slow in a long column, so fail early
-        numbers = text.cast("float64").to_numpy(zero_copy_only=False)
+        text[:1].cast(pa.float64())  # failing is slow in a long column, so fail early
+        numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
     if (np.floor(numbers) < numbers).any():
         return numbers
     with suppress(pa.ArrowInvalid):  # 1.0 stays a float
-        numbers = text.cast("int64").to_numpy(zero_copy_only=False)
-    distinct = text.unique().drop_null()
-    merged = pd.Series(numbers).nunique() < len(distinct) and _matches(distinct, r"0\d+|\d{16,}").any()
+        numbers = text.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    merged = len(pd.unique(numbers)) < len(text.unique()) and _matches(text, r"0\d+|\d{16,}").any()
     return None if merged else numbers
 
-# %% ../../../nbs/engine/files/values.ipynb #91914ace
+# %% ../../../nbs/engine/files/values.ipynb #f3ace0dc
 _SLASHED = [f"{day}/{year}" for day in ("%d/%m", "%m/%d") for year in ("%Y", "%y")]
 _DATE_FORMATS = ["ISO8601", *(day + time for day in _SLASHED for time in ("", " %H:%M", " %H:%M:%S"))]
 _DATE_FORMATS += ["%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%m-%d-%Y"]
 _DATE_FORMATS += ["%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+_DISPUTED_YEARS = (2030, 2068)
 
 
 def _dates(text: pd.Series, date_format: str | None) -> pd.Series:
     seen, formats = text.dropna().drop_duplicates(), [date_format, "ISO8601"] if date_format else _DATE_FORMATS
-    readings = {form: pd.to_datetime(seen, format=form, errors="coerce", utc=True) for form in formats}
+    written = seen.mask(seen.isin(["now", "today"]))  # for which pandas would ask the clock
+    readings = {form: pd.to_datetime(written, format=form, errors="coerce", utc=True) for form in formats}
     best = max(readings, key=lambda form: readings[form].count())
     dates, where = readings.pop(best), f"Dates in column {text.name!r}"
     if dates.isna().any():
         fix = f'Correct that, give a pattern like date_format="%d/%m/%Y", or give categorical="{text.name}".'
         raise ValueError(f"{where} such as {few(seen[dates.isna()])} cannot be read. {fix}")
-    if "%y" in best and len(future := seen[dates > pd.Timestamp.now("UTC")]):
-        raise ValueError(f"{where}, such as {few(future[:1])}, do not say their century. Write years in four digits.")
+    if "%y" in best and len(disputed := seen[dates.dt.year.between(*_DISPUTED_YEARS)]):
+        raise ValueError(f"{where}, such as {few(disputed[:1])}, do not say their century. Use four-digit years.")
     for other, rival in readings.items():
         if not date_format and rival.notna().all() and len(differing := seen[rival != dates]):
             fix = f'Give date_format="{best}" or date_format="{other}".'
             raise ValueError(f"{where}, such as {few(differing[:1])}, are ambiguous. {fix}")
     return pd.to_datetime(text, format=best, utc=True).dt.tz_localize(None)
 
-# %% ../../../nbs/engine/files/values.ipynb #fa1e3352
+# %% ../../../nbs/engine/files/values.ipynb #f0bd5694
 _WHOLE = r"0|-?[1-9]\d{0,14}"  # a float holds 15 digits exactly
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WITH_SYMBOLS = r"[-+(]?[$€£¥]?\s?-?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[\s\x{a0}]?[%$€£¥)-]?"
@@ -86,12 +87,12 @@ _MOST = 0.8  # of its distinct values show what a column was meant to hold
 
 
 def _without(text: pa.Array, words: Sequence[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(text, pa.array(words, pa.string())), None, text)
+    return pc.if_else(pc.is_in(text, pa.array(words, pa.string())), pa.NA, text)
 
 
 def _labels(text: pa.Array) -> pd.Series:
     "Spaces stay only where they tell two labels apart, so that `check` can ask about them."
-    trimmed = _without(pc.utf8_trim_whitespace(text), [""])
+    trimmed = _without(pc.utf8_trim_whitespace(text), ["", "#N/A"])
     spaced = pc.if_else(trimmed.is_valid(), text, None)
     return (trimmed if len(trimmed.unique()) == len(spaced.unique()) else spaced).to_pandas()
 
@@ -118,28 +119,28 @@ class Spelling:
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), self.decimal, ".")
         return text
 
-    def _with_gaps(self, text: pa.Array) -> pa.Array:
-        "`text` with null for the user's missing values, of which -999 and -999.0 are one."
+    def is_missing(self, text: pa.Array) -> np.ndarray:
+        "Which cells hold one of the user's missing values, of which -999 and -999.0 are one."
         trimmed = pc.utf8_trim_whitespace(text)
         respelt = self._respelt(trimmed)
         numbers = np.asarray(pc.if_else(_matches(respelt, _NUMBER), respelt, None).cast("float64"))
         codes = pd.to_numeric([word.replace(self.decimal, ".") for word in self.missing], errors="coerce")
-        return pc.if_else(np.isin(numbers, codes) | np.asarray(_without(trimmed, self.missing).is_null()), None, text)
+        return np.isin(numbers, codes) | np.asarray(_without(trimmed, self.missing).is_null())
 
     def read(self, text: pa.Array, name: str, is_label: bool = False) -> np.ndarray | pd.Series:
         "A column of text as numbers, booleans, dates or labels."
-        text = self._with_gaps(text) if self.missing else text
+        text = pc.if_else(self.is_missing(text), None, text) if self.missing else text
         if not is_label and self.decimal == "." and (numbers := _numbers(text)) is not None:
             return numbers  # the usual column, in one pass
         known = _without(pc.utf8_trim_whitespace(text), MISSING)
+        respelt = self._respelt(known)
+        if not is_label and (numbers := _numbers(respelt)) is not None:
+            return numbers
         seen = known.unique().drop_null()
         if len(errors := seen.filter(_matches(seen, _SHEET_ERROR))):
             raise ValueError(f'The column {name!r} holds {errors[0]}. Correct it, or give missing="{errors[0]}".')
         if is_label:
             return known.cast("int64").to_pandas() if _matches(seen, _WHOLE).all() else _labels(text)
-        respelt = self._respelt(known)
-        if (numbers := _numbers(respelt)) is not None:
-            return numbers
         if _matches(seen, "(?i:true|false)").all():
             return pc.equal(pc.utf8_lower(known), "true").to_pandas().astype("boolean")
         dated = self.date_format and pd.to_datetime(seen.to_pandas(), format=self.date_format, errors="coerce").count()

@@ -51,14 +51,15 @@ def _covering(fits: list[PlannedFit], plan: Plan, saved: dict[str, FitRecord]) -
             covered.update(subsets(fit))
     return chosen
 
-# %% ../../../nbs/engine/running/replay.ipynb #3948c401
-ROUNDING = 1e-9  # of the spread of the numbers: far above the error of a sum, far below what a score shows
+# %% ../../../nbs/engine/running/replay.ipynb #8ce56458
+ROUNDING = 1e-9  # far above the error of a sum, far below what a score shows
 
 
 def _close(stored: object, fresh: object) -> bool:
     old, new = np.asarray(stored, float), np.asarray(fresh, float)  # None becomes NaN
     spread = np.ptp(finite) if (finite := old[np.isfinite(old)]).size else 0.0
-    return old.shape == new.shape and np.allclose(new, old, rtol=1e-14, atol=ROUNDING * spread, equal_nan=True)
+    allowed = ROUNDING * np.fmin(abs(old), spread)
+    return old.shape == new.shape and np.allclose(new, old, rtol=1e-14, atol=allowed, equal_nan=True)
 
 
 def _side_agrees(stored: SideResult, fresh: SideResult) -> bool:

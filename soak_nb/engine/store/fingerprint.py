@@ -40,7 +40,7 @@ def columns_of(table: pd.DataFrame | np.ndarray | sparse.csr_array) -> list[obje
         return [table]
     return [[name, _column(values)] for name, values in table.items()]
 
-# %% ../../../nbs/engine/store/fingerprint.ipynb #64016812
+# %% ../../../nbs/engine/store/fingerprint.ipynb #1601a335
 def _name(code: object) -> str:
     package, name = str(getattr(code, "__module__", "")).partition(".")[0], getattr(code, "__qualname__", "")
     return package if package == "soak_nb" and name not in dir(soak_nb) else f"{package}.{name}"
@@ -57,8 +57,8 @@ def _pieces(x: object) -> list[object]:
         case np.ndarray():
             return [x.shape, str(x.dtype), x.tolist() if x.dtype.hasobject else checksum(x.tobytes())]
         case sparse.csr_array():  # a stored zero counts, since to some learners only the others are gaps
-            x = x.sorted_indices()
-            return [x.shape, x.indptr.astype(np.int64), x.indices.astype(np.int64), x.data]
+            tidy = sparse.csr_array(x).sorted_indices()
+            return [tidy.shape, tidy.indptr.astype(np.int64), tidy.indices.astype(np.int64), tidy.data]
         case dict():
             return list(x.items())
         case list() | tuple():

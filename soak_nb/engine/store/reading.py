@@ -25,7 +25,7 @@ from ..running.fit_record import Coefficient, Failure, FitRecord, Predicted, Tun
 from ..running.records import Run
 from .fingerprint import checksum
 
-# %% ../../../nbs/engine/store/reading.ipynb #0ba7f3a3
+# %% ../../../nbs/engine/store/reading.ipynb #e32046e8
 FORMAT = 2
 _RENAMED = {"job": "fit"}  # format 1's name for a column
 _ARRAYS = {"row": "int32", "candidates": "int64"}
@@ -61,8 +61,12 @@ def _side(entry: dict[str, Any], problems: list[str], classify: bool) -> Predict
         return Failure(entry["error"])
     if entry["row"] is None:
         return Curve(entry["candidates"], entry["values"], problems[entry["side"]])
-    proba = None if entry["proba"] is None else entry["proba"].reshape(len(entry["row"]), -1)
-    return Predicted(entry["row"], entry["predicted"].astype(np.intp if classify else float), proba, entry["decision"])
+    row, proba, decision = entry["row"], entry["proba"], entry["decision"]
+    if proba is not None:
+        proba = proba.reshape(len(row), -1)
+    if decision is not None and len(decision) > len(row):  # a value for each of three or more classes
+        decision = decision.reshape(len(row), -1)
+    return Predicted(row, entry["predicted"].astype(np.intp if classify else float), proba, decision)
 
 
 def unpacked(content: bytes, classify: bool) -> Iterator[FitRecord]:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['BATCH_SECONDS', 'Saver']
 
-# %% ../../../nbs/engine/store/saving.ipynb #8556fe22
+# %% ../../../nbs/engine/store/saving.ipynb #413c4fe9
 import shutil
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -48,7 +49,7 @@ def _check_owner(folder: Path, analysis: str, run: Run) -> None:
         cause = f"the setting of {few(changed)} differs" if changed else "the data or their folds differ"
         raise ValueError(f"'{folder}' holds a different analysis: {cause}. Use a new folder, or delete that one.")
 
-# %% ../../../nbs/engine/store/saving.ipynb #ced89d53
+# %% ../../../nbs/engine/store/saving.ipynb #3bc9b953
 BATCH_SECONDS = 0.25  # of work: quick fits share a file, and slow ones are saved at once
 
 
@@ -80,12 +81,14 @@ class Saver(ExitStack):
         run, self.before = self.run, manifest_of(self.folder)
         self.is_new = self.before is None and not self.fits.exists()
         self.fits.mkdir(parents=True, exist_ok=True)
+        self.manifest = deepcopy(self.before) or Manifest(
+            FORMAT, self.analysis, {}, {}, replace(run.about, learners={})
+        )
+        self.manifest.analysis = self.analysis  # in case that was damaged
         for learner in self.identities:
             self._resume(learner)
-        start = self.before or Manifest(FORMAT, self.analysis, {}, {}, run.about)
-        about = replace(start.about, learners=_with_new(start.about.learners, run.about.learners))
-        homes = _with_new(start.learners, self.homes)
-        self.manifest = Manifest(FORMAT, self.analysis, homes, {**start.checksums}, about)
+            self.manifest.learners.setdefault(learner, self.homes[learner])
+            self.manifest.about.learners.setdefault(learner, run.about.learners[learner])
         classes = None if run.classes is None else pd.DataFrame({"label": run.classes})
         self._write(rows=run.rows, classes=classes, splits=run.splits, transfers=run.transfers, crossover=run.crossover)
 
@@ -149,10 +152,6 @@ class Saver(ExitStack):
             (self.folder / "analysis.json").unlink()
             shutil.rmtree(self.folder / "tables" / self.analysis)
             shutil.rmtree(self.fits)
-
-
-def _with_new(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-    return old | {name: value for name, value in new.items() if name not in old}
 
 
 def _parquet(table: pd.DataFrame) -> bytes:
