@@ -25,7 +25,7 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #747899a6
+# %% ../nbs/16_analysis.ipynb #fadadc93
 def soak(
     data: Data,  # a pandas, Polars or Arrow table, a NumPy array or a SciPy sparse matrix
     *,
@@ -85,7 +85,7 @@ def soak(
     study = Study(data, settings)
     run, scores = run_study(study, options)
     result = Result(run, study.metrics, scores)
-    result.study = study  # type: ignore[attr-defined]
+    result.study = study
     return result
 
 # %% ../nbs/16_analysis.ipynb #2d83426d

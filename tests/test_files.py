@@ -1,4 +1,5 @@
 import csv
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 from helpers import sites
 from pandas.testing import assert_frame_equal
 
-from soak_nb import load, read_table
+from soak_nb import load, read_table, soak
 from soak_nb.engine.cli import main
 
 CLEAN = sites((20, 20), classes=2).round(3)
@@ -114,3 +115,68 @@ def test_run_and_report_write_the_outputs(tmp_path, capsys):
     next(out.glob("fits/*/*/*.parquet")).unlink()
     assert main(["report", str(out)]) == 0 and "partial" in capsys.readouterr().out and (out / "report.html").exists()
     assert main(["report", str(tmp_path)]) == 2
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Leaves out the report's figures, which take most of a small run's time."""
+    monkeypatch.setattr("soak_nb.result.Result.page", lambda self: "")
+
+
+@pytest.mark.parametrize("periods", [[2020.5, 2021.5, 2022.5], ["25/12/2020", "13/01/2021", "14/02/2022"]])
+def test_the_past_of_numbers_and_dates_with_linked_groups_and_a_saved_model(tmp_path, no_figures, periods):
+    data = sites((20, 20, 20), classes=2).assign(patient=np.arange(60) // 2, family=np.arange(60) // 4)
+    data["site"] = data.site.map(dict(zip(["s0", "s1", "s2"], periods)))
+    data.to_csv(tmp_path / "in.csv", index=False)
+    last = "2022.5" if periods[0] == 2020.5 else "2022-02-14"
+    options = "--train-on same past adapted --group patient family --metrics sensitivity f1 --positive p"
+    options += f" --no-equal-size --n-jobs 1 --save-model past --model-subset {last}"
+    assert main(["run", str(tmp_path / "in.csv"), *ROLES, *options.split(), "--out", str(tmp_path / "out")]) == 0
+    data["site"] = data.site.map(dict(zip(periods, range(3))))
+    settings = {"train_on": ["same", "past", "adapted"], "metrics": ["sensitivity", "f1"], "equal_size": False}
+    expected = soak(
+        data, target="y", subset="site", folds=3, group=["patient", "family"], positive="p", n_jobs=1, **settings
+    )
+    assert_frame_equal(pd.read_csv(tmp_path / "out" / "scores.csv")[["value"]], expected.scores[["value"]])
+    model = pickle.loads((tmp_path / "out" / "models" / "linear.pkl").read_bytes())
+    assert model.predict_proba(data) == pytest.approx(expected.refit(train_on="past", subset=2).predict_proba(data))
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [("--save-model same", "--model-subset"), ("--save-model same --model-subset Zurich", "Did you mean 'Zürich'")],
+)
+def test_a_slip_about_the_model_is_refused_before_any_fit(tmp_path, capsys, options, message):
+    (tmp_path / "in.csv").write_text(TEXT, encoding="utf-8")
+    assert main(["run", str(tmp_path / "in.csv"), *ROLES, *options.split(), "--out", str(tmp_path / "out")]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_the_answer_comes_before_the_report_and_figures_have_the_width_asked_for(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("soak_nb.result.Result.page", lambda self: capsys.readouterr().out)
+    (tmp_path / "in.csv").write_text(TEXT, encoding="utf-8")
+    options = "--target a --features b --folds 3 --learners featureless tree --figures svg --figure-width 4 --out"
+    assert main(["nested", str(tmp_path / "in.csv"), *options.split(), str(tmp_path / "out")]) == 0
+    assert load(tmp_path / "out").summary() in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    figures = [path.read_text(encoding="utf-8") for path in (tmp_path / "out" / "figures").glob("*.svg")]
+    assert figures and all('width="288pt"' in figure for figure in figures)
+
+
+@pytest.mark.parametrize("names, suffix", [(["NA", "=1+1"], "csv"), ([2020, 2021], "csv"), (["a", "b"], "parquet")])
+def test_splits_go_out_and_predictions_come_back(tmp_path, capsys, no_figures, names, suffix):
+    data = CLEAN.assign(site=np.where(CLEAN.site == "NA", *names), y=CLEAN.y.map({"p": "+", "q": "-"}))
+    data.to_csv(tmp_path / "in.csv", index=False)
+    file, is_csv = tmp_path / f"splits.{suffix}", suffix == "csv"
+    export = ["splits", str(tmp_path / "in.csv"), *ROLES, "--group", "plot", "--out", str(file)]
+    assert main(export) == 0
+    read_csv = {"keep_default_na": False, "na_values": [""], "dtype": {"group": str}}
+    lines = pd.read_csv(file, **read_csv) if is_csv else pd.read_parquet(file)
+    share = (data.y[lines.row] == "+").set_axis(lines.index)[lines.set == "train"].groupby(lines.model).mean()
+    lines["proba_+"] = lines.model.map(share)
+    (lines.to_csv if is_csv else lines.to_parquet)(file, index=False)
+    assert main(export) == 2 and "may hold your own work" in capsys.readouterr().err
+    assert main(["score", str(file), "--metrics", "brier", "--out", str(tmp_path / "out")]) == 0
+    found = pd.read_csv(tmp_path / "out" / "scores.csv", keep_default_na=False).query("learner == 'model'")
+    expected = soak(data, target="y", subset="site", group="plot", folds=3, learners="featureless", metrics="brier")
+    assert found.value.tolist() == pytest.approx(expected.scores.value.tolist())
+    assert {str(name).lstrip("'") for name in found.test_subset} == set(map(str, names))

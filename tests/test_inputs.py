@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
-from soak_nb import Tuned, assign_folds, check, holdout, trial
+from soak_nb import Tuned, assign_folds, check, choose_model, holdout, load, seal, soak_splits, trial
 from soak_nb.engine.data.inputs import linked_groups
 
 DATA = sites((30, 40, 50)).assign(patient=lambda d: d.groupby("site").cumcount() // 2, w=np.arange(120) % 3 + 1.0)
@@ -226,3 +226,26 @@ def test_a_faulty_input_is_refused_before_any_fit(data, roles, message, tmp_path
     with pytest.raises(ValueError, match=message):
         soak(data, **{"learners": Logged(tmp_path / "log"), **roles})
     assert not fits_in(tmp_path / "log")
+
+
+@pytest.mark.parametrize("form", ["polars", "array", "sparse"])
+def test_splits_choosing_and_sealing_take_them_too(form):
+    data, roles = FORMS[form]
+    cut_by = {"subset": "site", "group": "patient"}
+    found, expected = soak_splits(data, **{role: roles[role] for role in cut_by}), soak_splits(DATA, **cut_by)
+    assert all(np.array_equal(a[0], b[0]) for a, b in zip(found, expected, strict=True))
+    table = {"features": ["a", "b"]} if form == "polars" else {}
+    found = choose_model(data, QUICK["learners"], target=roles["target"], group=roles["group"], **table)
+    expected = choose_model(DATA, QUICK["learners"], target="y", group="patient", features=["a", "b"])
+    assert found.scores.tolist() == pytest.approx(expected.scores.tolist())
+    score = seal(data, target=roles["target"], **table).score(found.model)
+    assert score == pytest.approx(seal(DATA, target="y").score(expected.model))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_store_knows_its_matrix(form, tmp_path):
+    first = nested_cv(form(X), target=DATA.y, store=tmp_path)
+    assert_same_scores(nested_cv(form(X), target=DATA.y, store=tmp_path), first)
+    assert_same_scores(load(tmp_path), first)
+    with pytest.raises(ValueError, match="folder"):
+        nested_cv(form(X * 2), target=DATA.y, store=tmp_path)

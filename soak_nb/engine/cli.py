@@ -5,21 +5,29 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../../nbs/engine/cli.ipynb #6c7434f6
+# %% ../../nbs/engine/cli.ipynb #9bc7de41
 import os
 import re
 import sys
-from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Sequence
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Collection, Sequence
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import soak_nb
 
-# %% ../../nbs/engine/cli.ipynb #f86083f6
+# %% ../../nbs/engine/cli.ipynb #2f92b33b
 def _number_or_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
+
+
+def _width(text: str) -> str | float:
+    if text in ("single", "double"):
+        return text
+    if not re.fullmatch(r"\d+(\.\d*)?", text):
+        raise ArgumentTypeError(f"give single, double or a number of inches, not {text!r}")
+    return float(text)
 
 
 class _Option(NamedTuple):
@@ -42,6 +50,7 @@ _COLUMNS, _COLUMN, _COUNT = _NAMES | {"metavar": "COL"}, {"metavar": "COL"}, {"t
 _OPTIONS: dict[str, dict[str, _Option]] = {
     "analysis": {
         "--target": _Option("the column to predict", _COLUMN | {"required": True}),
+        "--name": _Option("what to call the target in the report", {}),
         "--group": _Option("rows that share a value of any of these stay on one side of every split", _COLUMNS),
         "--features": _Option("by default, every column without another role", _COLUMNS),
         "--exclude": _Option("columns to leave out", _COLUMNS),
@@ -58,6 +67,7 @@ _OPTIONS: dict[str, dict[str, _Option]] = {
         "--seed": _Option("fixes every random choice", _COUNT),
     },
     "subsets": {
+        "--subset": _Option("site, year or region", _COLUMN),
         "--test-subsets": _Option("the subsets to predict; by default all", _NAMES),
         "--train-on": _Option(_TRAIN_ON, _NAMES),
         "--no-equal-size": _Option(
@@ -66,10 +76,21 @@ _OPTIONS: dict[str, dict[str, _Option]] = {
         "--transfer": _Option("also test each subset's model on every other subset", {"action": "store_true"}),
     },
     "running": {
-        "--out": _Option("where to save and resume", {"required": True, "type": Path, "metavar": "FOLDER"}),
         "--n-jobs": _Option("cores to use; by default all", _COUNT),
         "--scheduler": _Option("run the fits on this Dask cluster", {"metavar": "ADDRESS"}),
         "--trial": _Option("only try each learner once and estimate the time", {"action": "store_true"}),
+    },
+    "outputs": {
+        "--out": _Option("the folder for the results, or the file for the splits", {"required": True, "type": Path}),
+        "--figures": _Option("also save each figure in this format", {"choices": ["pdf", "svg", "png"]}),
+        "--figure-width": _Option(
+            "a journal's single column (the default), double, or inches", {"type": _width, "metavar": "WIDTH"}
+        ),
+        "--save-model": _Option(
+            "refit each learner on all rows, or on this kind of train set, and pickle it",
+            {"nargs": "?", "const": "all", "metavar": "TRAIN_ON"},
+        ),
+        "--model-subset": _Option("the subset that such a model is for", {"metavar": "NAME"}),
     },
     "reading the file": {
         "--categorical": _Option("columns to read as labels, whatever they look like", _COLUMNS),
@@ -85,29 +106,53 @@ _OPTIONS: dict[str, dict[str, _Option]] = {
 }
 
 
+def _flags(*titles: str) -> set[str]:
+    return {flag for title in titles for flag in _OPTIONS[title]}
+
+
+class _Command(NamedTuple):
+    purpose: str
+    flags: Collection[str]
+
+
+_ANALYSIS, _READING = _flags("analysis") - {"--name"}, _flags("reading the file")
+_FIGURES, _SCORING = {"--figures", "--figure-width"}, {"--task", "--positive", "--metrics", "--margin"}
+_RUN = _ANALYSIS | _READING | _flags("subsets", "running", "outputs")
+_NO_PART_IN_SPLITS = {"--features", "--exclude", "--learners", "--metrics", "--margin", "--transfer"}
+_COMMANDS = {
+    "demo": _Command("analyse a small real data set", _FIGURES),
+    "check": _Command("show counts, fits and findings, and fit nothing", _RUN - _flags("running", "outputs")),
+    "run": _Command("compare same, other and all, and write a report", _RUN),
+    "nested": _Command("compare learners by nested cross-validation", _RUN - _flags("subsets") - {"--model-subset"}),
+    "report": _Command("report on a stored run", _FIGURES),
+    "splits": _Command(
+        "list the rows to train on and to predict, for models that are fitted elsewhere",
+        (_ANALYSIS | _READING | _flags("subsets") | {"--out"}) - _NO_PART_IN_SPLITS,
+    ),
+    "score": _Command(
+        "report on a table of such models' predictions", {"--name", "--out", *_SCORING, *_FIGURES, *_READING}
+    ),
+}
+
+
 def parser() -> ArgumentParser:
     "The commands and their options."
     top = ArgumentParser("soak-nb", description="Can I train on the other subsets and predict here, and should I pool?")
     top.add_argument("--version", action="version", version=soak_nb.__version__)
     commands = top.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="analyse a small real data set")
-    demo.add_argument("--out", type=Path, default=Path("soak-demo"), metavar="FOLDER", help="by default soak-demo")
-    for name, purpose, left_out in [
-        ("check", "show counts, fits and findings, and fit nothing", "running"),
-        ("run", "compare same, other and all, and write a report", ""),
-        ("nested", "compare learners by nested cross-validation", "subsets"),
-    ]:
+    for name, (purpose, flags) in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, argument_default=SUPPRESS)
-        command.add_argument("file", metavar="FILE", help="CSV or TSV (also .gz, .bz2, .xz, .zip), Parquet or xlsx")
-        groups = {title: command.add_argument_group(title) for title in _OPTIONS if title != left_out}
-        if "subsets" in groups:
-            groups["subsets"].add_argument(
-                "--subset", required=name == "run", metavar="COL", help="site, year or region"
-            )
-        for title, group in groups.items():
-            for flag, option in _OPTIONS[title].items():
-                group.add_argument(flag, help=option.help, **option.how)
-    commands.add_parser("report", help="report on a stored run").add_argument("folder", type=Path, metavar="FOLDER")
+        if name == "demo":
+            command.add_argument("--out", type=Path, default=Path("soak-demo"), help="the folder; by default soak-demo")
+        elif name == "report":
+            command.add_argument("folder", type=Path, metavar="FOLDER")
+        else:
+            command.add_argument("file", metavar="FILE", help="CSV or TSV (also .gz, .bz2, .xz, .zip), Parquet or xlsx")
+        for title, options in _OPTIONS.items():
+            group = command.add_argument_group(title)
+            for flag in (flag for flag in options if flag in flags):
+                needed: dict[str, Any] = {"required": True} if (name, flag) == ("run", "--subset") else {}
+                group.add_argument(flag, help=options[flag].help, **options[flag].how, **needed)
     return top
 
 # %% ../../nbs/engine/cli.ipynb #acc5508a

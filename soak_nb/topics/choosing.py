@@ -5,19 +5,23 @@
 # %% auto #0
 __all__ = ['fitted_on', 'Chosen', 'choose_model']
 
-# %% ../../nbs/topics/choosing.ipynb #7695db2a
+# %% ../../nbs/topics/choosing.ipynb #d443f7f8
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ..engine.data.columns import ColumnName, ColumnNames, coded, column, one_of
-from ..engine.data.dataset import Dataset, Part, as_weights
-from ..engine.data.roles import check_encodable, feature_names, labels_settle_positive, read_target
+from ..engine.data.columns import ColumnNames, coded, one_of
+from ..engine.data.dataset import Dataset, Part
+from ..engine.data.inputs import Inputs, Role, RoleColumns
+from ..engine.data.roles import check_encodable, labels_settle_positive
+from ..engine.data.tables import Data
+from ..engine.learning.built_in import BUILT_IN
 from ..engine.learning.estimators import Estimator
 from ..engine.learning.fitting import predict, seeded, tell_positive
 from ..engine.learning.learners import GivenLearner, as_learner, by_name, task_of
+from ..engine.learning.text_features import form_for
 from ..engine.learning.training import check_fittable, fitted
 from ..holdouts import at_random, set_sizes
 from ..metrics import Metric, MetricLike, as_metrics, check_positive
@@ -55,7 +59,7 @@ def _fit(model: GivenLearner, parts: dict[str, Part], way: str, metric: Metric, 
     pair = np.arange(len(train)), np.arange(len(train), len(both))
     return fitted(model.set_params(validation=[pair], ending="keep"), both, seed)
 
-# %% ../../nbs/topics/choosing.ipynb #2c3e61f1
+# %% ../../nbs/topics/choosing.ipynb #8f02cb02
 @dataclass(repr=False)
 class Chosen:
     "The outcome of `choose_model`."
@@ -82,23 +86,18 @@ def _contest(models: dict[Hashable, Estimator], part: Part, metric: Metric) -> t
     return scores.idxmax() if metric.higher_is_better else scores.idxmin(), scores
 
 
-def _dataset(
-    data: pd.DataFrame, roles: dict[str, ColumnName], features: ColumnNames, task: str | None, positive: Hashable
-) -> Dataset:
-    y, classes = read_target(data, roles["target"], task, positive)
-    group, weight = (None if roles[role] is None else column(data, roles[role], role) for role in ("group", "weight"))
-    return Dataset(
-        data[feature_names(data, features, roles)],
-        y,
-        classes,
-        weight=None if weight is None else as_weights(weight),
-        groups=None if group is None else coded(group, "group").codes,
-        strata=np.zeros(len(y), int) if classes is None else coded(data[roles["target"]], "target").codes,
+def _with_groups_and_strata(dataset: Dataset, inputs: Inputs) -> Dataset:
+    data, names = inputs.frame, inputs.names
+    return replace(
+        dataset,
+        groups=None if names.group is None else coded(data[names.group], "group").codes,
+        strata=np.zeros(len(data), int) if dataset.classes is None else coded(data[names.target], "target").codes,
     )
 
 
 def _checked(model: GivenLearner, dataset: Dataset, positive_known: bool, seed: int) -> GivenLearner:
     if isinstance(model, str):
+        BUILT_IN[model].check(dataset)
         check_encodable(dataset.X)
         return model
     model = seeded(model, seed)
@@ -108,14 +107,15 @@ def _checked(model: GivenLearner, dataset: Dataset, positive_known: bool, seed: 
 
 
 def choose_model(
-    data: pd.DataFrame,
+    data: Data,  # a table or a matrix
     models: Mapping[Hashable, GivenLearner] | Sequence[GivenLearner],  # built-in names or estimators
     *,
-    target: ColumnName,
+    target: Role,  # a column's name or a vector, like the other roles
     way: str = "separate",  # or "shared" or "shortlist"
     features: ColumnNames = None,  # by default every column without another role
-    group: ColumnName = None,  # a column whose equal values stay in one part
-    weight: ColumnName = None,  # a column of row weights
+    exclude: ColumnNames = None,  # columns that are no features
+    group: RoleColumns = None,  # a column whose equal values stay in one part, or a list of them
+    weight: Role = None,  # a column of row weights
     task: str | None = None,  # "regression" or "classification", if neither the models nor the target say
     positive: Hashable = None,  # the positive class, for a metric that depends on it
     metric: MetricLike | None = None,  # by default `error_rate` or `rmse`
@@ -127,9 +127,10 @@ def choose_model(
     one_of(way, ["separate", "shared", "shortlist"], "way")
     if not (given := by_name(models)):
         raise ValueError("Give one or more models, such as {'ridge': Ridge(), 'tree': 'tree'}.")
-    roles = {"target": target, "group": group, "weight": weight}
-    dataset = _dataset(data, roles, features, task_of(given, task), positive)
-    positive_known = positive is not None or (dataset.classes is not None and labels_settle_positive(data[target]))
+    inputs = Inputs(data, target=target, group=group, weight=weight)
+    dataset = _with_groups_and_strata(inputs.dataset(task_of(given, task), positive, features, exclude), inputs)
+    dataset.form, observed = form_for(given, dataset), inputs.frame[inputs.names.target]
+    positive_known = positive is not None or (dataset.classes is not None and labels_settle_positive(observed))
     (measure,) = as_metrics([metric], dataset.classes, weight is not None)
     check_positive([measure], dataset.classes, positive_known)
     given = {name: _checked(model, dataset, positive_known, seed) for name, model in given.items()}
@@ -144,7 +145,7 @@ def choose_model(
     winner, scores = _contest(finalists, choosing, measure)
     test_score, _ = measure.score(predict(every[winner], testing))
 
-    letters = np.empty(len(data), object)
+    letters = np.empty(len(observed), object)
     for letter, part in parts.items():
         letters[part.rows] = letter
-    return Chosen(winner, test_score, measure.name, scores, every, pd.Series(letters, data.index, name="part"))
+    return Chosen(winner, test_score, measure.name, scores, every, pd.Series(letters, observed.index, name="part"))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Metrics', 'RepeatedLook', 'warn_of_look', 'SealedTest', 'seal']
 
-# %% ../../nbs/topics/sealing.ipynb #f7de65fb
+# %% ../../nbs/topics/sealing.ipynb #deb1c8c0
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from ..engine.data.columns import ColumnName, ColumnNames, coded, column, finite, plural
-from ..engine.data.dataset import Dataset, as_weights
-from ..engine.data.roles import feature_names
+from ..engine.data.columns import ColumnName, ColumnNames, as_list, coded, column, finite, plural
+from ..engine.data.dataset import Dataset, as_weights, in_form
+from ..engine.data.inputs import Inputs, Role
+from ..engine.data.tables import Data
 from ..engine.learning.estimators import Estimator
 from ..engine.learning.fitting import positive_last, predict
 from ..holdouts import Holdout
@@ -34,7 +35,7 @@ def warn_of_look(look: int) -> None:
         message = f"This is look {look} at the sealed test set. {advice}"
         warnings.warn(message, RepeatedLook, stacklevel=3)
 
-# %% ../../nbs/topics/sealing.ipynb #3feca171
+# %% ../../nbs/topics/sealing.ipynb #09cd3c62
 Metrics = MetricLike | Sequence[MetricLike] | Mapping[str, MetricLike] | None
 
 
@@ -43,11 +44,11 @@ class SealedTest:
 
     def __init__(
         self,
-        X: pd.DataFrame,
+        X: Data,
         y: pd.Series,
         weight: np.ndarray | None,
         metrics: Metrics,
-        features: list[ColumnName],
+        features: list[ColumnName] | None,  # None for a matrix, which every model gets whole
         positive: Hashable = None,
     ) -> None:
         self._X, self._y, self._weight = X, y, weight
@@ -57,7 +58,9 @@ class SealedTest:
     looks = property(lambda self: len(self._seen))
     history = property(lambda self: pd.DataFrame(self._seen))
 
-    def _features_for(self, model: Estimator) -> pd.DataFrame:
+    def _features_for(self, model: Estimator) -> Data:
+        if self._features is None:
+            return self._X
         names = list(getattr(model, "feature_names_in_", self._features))
         if self._y.name in names:
             raise ValueError(f"The model uses the target {self._y.name!r} as a feature. Fit it without that column.")
@@ -74,7 +77,7 @@ class SealedTest:
         codes, classes = coded(labels, "target")
         metrics = as_metrics(self._metrics, classes, weighted)
         dataset = positive_last(Dataset(X, codes, classes, self._weight), labels, metrics, self._positive)
-        return replace(dataset, y=dataset.y[: len(X)]), metrics
+        return replace(dataset, y=dataset.y[: len(self._y)]), metrics
 
     def score(
         self,
@@ -95,27 +98,30 @@ class SealedTest:
         advice = " Report them all: the best of several is optimistic." if self.looks > 1 else ""
         return f"A sealed test set of {plural(len(self._y), 'row')}, with {plural(self.looks, 'look')} so far.{advice}"
 
-# %% ../../nbs/topics/sealing.ipynb #4b7fab6d
+# %% ../../nbs/topics/sealing.ipynb #b3438469
 def seal(
-    test: Holdout | pd.DataFrame,
+    test: Holdout | Data,  # or the test rows themselves, as a table or a matrix
     *,
-    target: ColumnName,  # the column to predict
+    target: Role,  # the column to predict: its name, or a value for each test row
     metrics: Metrics = None,  # one or several; by default `error_rate` or `rmse`
     features: ColumnNames = None,  # for a model that does not know its columns; by default those with no other role
-    weight: ColumnName = None,  # a column of row weights
+    weight: Role = None,  # a column of row weights, likewise
     positive: Hashable = None,  # the positive class, for a metric that depends on it
 ) -> SealedTest:
     "Lock a test set away."
-    rows = test.test if isinstance(test, Holdout) else test
-    roles = {"target": target, "weight": weight}
-    if isinstance(test, Holdout):
-        roles |= {role: name for role, name in [("group", test.group), ("time", test.time)] if name != target}
-    y = column(rows, target, "target").copy()
+    inputs = Inputs(test.test if isinstance(test, Holdout) else test, target=target, weight=weight)
+    rows, names = inputs.frame, inputs.names
+    y = rows[names.target].copy()
     if not len(y):
         raise ValueError("The test set is empty. Give holdout a test share above 0.")
     coded(y, "target")  # refuses missing values
-    weights = None if weight is None else as_weights(column(rows, weight, "weight"))
-    names = feature_names(rows, features, roles)
+    weights = None if names.weight is None else as_weights(rows[names.weight])
+    if inputs.form == "table":
+        cut_by = [*as_list(test.group), test.time] if isinstance(test, Holdout) else []
+        X = rows.drop(columns=names.target).copy()
+        default = inputs.feature_names(features, [name for name in cut_by if features is None and name in rows])
+    else:
+        X, default = in_form(inputs.features(features), inputs.form).copy(), None
     if isinstance(test, Holdout):
         test._test = None
-    return SealedTest(rows.drop(columns=target).copy(), y, weights, metrics, names, positive)
+    return SealedTest(X, y, weights, metrics, default, positive)

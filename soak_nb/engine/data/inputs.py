@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Role', 'RoleColumns', 'fold_column', 'linked_groups', 'RoleNames', 'Inputs']
 
-# %% ../../../nbs/engine/data/inputs.ipynb #9cd95636
+# %% ../../../nbs/engine/data/inputs.ipynb #4b17828c
+from collections.abc import Hashable
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,8 +18,8 @@ from scipy.sparse import coo_array, csr_array, issparse
 from scipy.sparse.csgraph import connected_components
 
 from .columns import ColumnName, ColumnNames, as_list, coded, column, few, plural
-from .dataset import in_form
-from .roles import ONE_TARGET, read_features
+from .dataset import Dataset, as_weights, in_form
+from .roles import ONE_TARGET, Roles, feature_names, read_features, read_target
 from .tables import Data, as_array, converted, in_pandas
 
 # %% ../../../nbs/engine/data/inputs.ipynb #da92af5b
@@ -75,7 +76,7 @@ def linked_groups(columns: list[pd.Series]) -> pd.Index:
     _, first_node = np.unique(component, return_index=True)
     return coarsest.labels[first_node[component[coarsest.codes]]]
 
-# %% ../../../nbs/engine/data/inputs.ipynb #c8563a54
+# %% ../../../nbs/engine/data/inputs.ipynb #87cabbaf
 _SEVERAL = ("group", "stratify")  # the roles that may have several columns
 _FIRST_ROWS = 20  # enough to rule out nearly every column that does not repeat a vector
 
@@ -162,13 +163,25 @@ class Inputs:
             return self._added(" and ".join(map(str, names)), linked_groups([self.frame[name] for name in names]))
         return names[0] if names else None
 
+    def _taken(self) -> Roles:
+        target, taken = self.names.target, {role: names for role, names in self.columns.items() if role != "stratify"}
+        return {**taken, "target": target, "source": [name for name in self._sources if name != target]}
+
+    def feature_names(self, features: ColumnNames, exclude: ColumnNames) -> list[ColumnName]:
+        "The `features` that were named, or else a table's columns without a role; less those to `exclude`."
+        return feature_names(self.values, features, self._taken(), exclude)
+
     def features(self, features: ColumnNames = None, exclude: ColumnNames = None) -> pd.DataFrame | csr_array:
-        "The `features` that were named, or else the columns without a role; less those to `exclude`."
+        "Those columns, or the whole of a sparse matrix."
         if issparse(self.values):
             return _whole_matrix(self.values, features, exclude)
-        target, taken = self.names.target, {role: names for role, names in self.columns.items() if role != "stratify"}
-        sources = [name for name in self._sources if name != target]
-        return read_features(self.values, features, {**taken, "target": target, "source": sources}, exclude)
+        return read_features(self.values, features, self._taken(), exclude)
+
+    def dataset(self, task: str | None, positive: Hashable, features: ColumnNames, exclude: ColumnNames) -> Dataset:
+        "The features, target and weights."
+        y, classes = read_target(self.frame, self.names.target, task, positive)
+        weight = None if self.names.weight is None else as_weights(self.frame[self.names.weight])
+        return Dataset(self.features(features, exclude), y, classes, weight, form=self.form)
 
     def rows(self, chosen: np.ndarray) -> Any:
         "A copy of the data's rows where `chosen` is true: a matrix of a matrix, and a pandas frame of any table."

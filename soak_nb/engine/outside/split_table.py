@@ -19,7 +19,7 @@ from ..running.study import Settings, Study
 from ..running.worker import WorkerData
 from ...splits import SPLIT, TRAIN_SETS
 
-# %% ../../../nbs/engine/outside/split_table.ipynb #1f164738
+# %% ../../../nbs/engine/outside/split_table.ipynb #d6b7b09e
 TRAIN, TEST, CROSSOVER = SETS = ["train", "test", "crossover"]
 
 
@@ -46,7 +46,7 @@ def export_splits(
     **settings: Any,  # the arguments of `soak` that shape its splits, such as `group`, `folds` and `equal_size`
 ) -> pd.DataFrame:
     "The splits that `soak` would use, with a line for each model and each row that it trains on or predicts."
-    unfitted = {"learners": "featureless", "features": None, "transfer": False}
+    unfitted = {"learners": "featureless", "transfer": False}
     study = Study(data, Settings.from_keywords({"target": target, "subset": subset, **settings, **unfitted}))
     if not study.splits.source.folds:
         raise ValueError("Only K folds can be exported. Give a number of folds, or a column of them.")

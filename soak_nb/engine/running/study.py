@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Labels', 'RunOptions', 'Settings', 'checked_margin', 'metrics_for', 'Study']
 
-# %% ../../../nbs/engine/running/study.ipynb #98899300
+# %% ../../../nbs/engine/running/study.ipynb #08968b18
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -16,19 +16,19 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import as_list, coded, one_of, whole_number
-from ..data.dataset import Dataset, as_weights
+from ..data.dataset import Dataset
 from ..data.inputs import Inputs, Role, RoleColumns, fold_column
-from ..data.roles import check_encodable, labels_settle_positive, read_target
+from ..data.roles import check_encodable, labels_settle_positive
 from ..data.tables import Data
 from ..learning.built_in import BUILT_IN
 from ..learning.learners import GivenLearner, as_learner, described, named, task_of
+from ..learning.text_features import form_for, vectorized
 from .about import About, RecordedMetric, RecordedSettings, versions
 from .feature_findings import Finding, feature_findings, near_twins
 from .fit_record import FitRecord
 from .fold_findings import fold_findings
 from .plan import Plan
 from .records import Run
-from .text_features import form_for, vectorized
 from .worker import Keep
 from ..splitting.cells import Cells, make_cells
 from ..splitting.given_folds import as_folds, listed_splits, outer_pairs
@@ -116,7 +116,7 @@ def metrics_for(asked: object, dataset: Dataset, ranked: bool, positive_known: b
     check_positive(metrics, classes, positive_known)
     return metrics
 
-# %% ../../../nbs/engine/running/study.ipynb #6400f397
+# %% ../../../nbs/engine/running/study.ipynb #400a2121
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -144,14 +144,10 @@ class Study:
         self.role_columns = data[[name for name in single + as_list(stratify) if name is not None]]
 
     def _dataset(self, inputs: Inputs) -> Dataset:
-        s, names, data = self.settings, self.names, inputs.frame
-        y, classes = read_target(data, names.target, task_of(self.given, s.task), s.positive)
-        X = inputs.features(s.features, s.exclude)
-        if not X.shape[1] and len(self.given) > 1:
+        s = self.settings
+        dataset = inputs.dataset(task_of(self.given, s.task), s.positive, s.features, s.exclude)
+        if not dataset.X.shape[1] and len(self.given) > 1:
             raise ValueError("There are no feature columns. Add some to the data, or name them in features.")
-        dataset = Dataset(
-            X, y, classes, None if names.weight is None else as_weights(data[names.weight]), form=inputs.form
-        )
         return replace(dataset, form=form_for(self.given, dataset))
 
     def _metrics(self) -> list[Metric]:
