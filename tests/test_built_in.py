@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -212,6 +213,21 @@ def test_a_sparse_matrix_gives_the_result_of_the_equal_frame(name, density):
     np.testing.assert_array_equal(sparse, dense)
 
 
+def test_a_sparse_fit_needs_little_more_memory_than_the_matrix():
+    rng = np.random.default_rng(0)
+    rows, columns = np.divmod(np.unique(rng.integers(5000 * 10_000, size=250_000)), 10_000)
+    X = csr_array((rng.normal(size=len(rows)), (rows, columns)))
+    whole, learner = Dataset(X, X[:, :20].sum(axis=1) + rng.normal(0, 0.1, 5000)).whole(), Linear(None)
+    subtrain, validation = whole.take(np.arange(4000)), whole.take(np.arange(4000, 5000))
+    learner.predict(learner.refit(validation, 100), validation)  # compiles
+    tracemalloc.start()
+    outcomes = learner.predict(learner.refit(subtrain, 100), validation)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * (X.data.nbytes + X.indices.nbytes)
+    assert learner.metric.score(outcomes)[0] < validation.y.var() / 2
+
+
 def test_only_linear_takes_a_large_sparse_matrix():
     large = Dataset(csr_array((50_000, 100_000)), np.arange(50_000.0))
     for name in ("featureless", "linear", "linear_1se"):
@@ -254,7 +270,7 @@ def test_kernels_run_without_a_folder_for_the_cache(tmp_path):
     code = """
 import numba.core.caching as caching, numpy as np
 caching.CacheImpl._locator_classes = caching.CacheImpl._locator_classes[:1]
-import soak_nb.engine.lasso.path, soak_nb.engine.learning.booster, soak_nb.engine.learning.nearest
+import soak_nb.engine.lasso.path, soak_nb.engine.learning.boosted_trees, soak_nb.engine.learning.nearest
 from soak_nb.engine.lasso.loss import dot
 assert dot(np.ones(3), np.ones(3)) == 3 and dot.stats.cache_path is None
 """

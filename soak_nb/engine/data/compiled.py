@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Arguments', 'Returned', 'kernel', 'vector_kernel', 'add_four']
 
-# %% ../../../nbs/engine/data/compiled.ipynb #5e87b5b3
+# %% ../../../nbs/engine/data/compiled.ipynb #ee3f516f
 from collections.abc import Callable
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from llvmlite import ir
@@ -14,16 +15,17 @@ from numba import njit, types
 from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
-# %% ../../../nbs/engine/data/compiled.ipynb #a3838a50
+# %% ../../../nbs/engine/data/compiled.ipynb #8a8c51bf
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
 def _compiled(function: Callable[Arguments, Returned], fastmath: set[str] | bool) -> Callable[Arguments, Returned]:
+    compile_ = partial(njit, function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)
     try:
-        return njit(function, cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+        return compile_(cache=True)
     except RuntimeError:  # numba found no folder that it may write to
-        return njit(function, cache=False, nogil=True, error_model="numpy", fastmath=fastmath)
+        return compile_(cache=False)
 
 
 def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['FEW_COLUMNS', 'FEW_VALUES', 'Scaling', 'Standardised', 'from_rows', 'from_moments']
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #372d7a08
+# %% ../../../nbs/engine/lasso/standard.ipynb #ee3046fa
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from ..data.compiled import vector_kernel
 from ..data.encoding import Matrix
@@ -70,7 +70,32 @@ class Standardised:
             return np.zeros((1, 1, 1))
         return null_scores(self.problem.y, self.problem.w, logistic=True)[None, None]
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #2104a494
+# %% ../../../nbs/engine/lasso/standard.ipynb #8120d43b
+@vector_kernel
+def _transposed(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    "Some `rows` of a compressed matrix as compressed columns: the values, their rows, and each column's start."
+    ends = np.zeros(width + 2, starts.dtype)
+    for row in rows:
+        for s in range(starts[row], starts[row + 1]):
+            ends[columns[s] + 2] += 1
+    for j in range(width):
+        ends[j + 2] += ends[j + 1]
+    out_values, out_rows = np.empty(ends[-1]), np.empty(ends[-1], starts.dtype)
+    for i, row in enumerate(rows):  # each entry of `ends` moves from the start of a column to its end
+        for s in range(starts[row], starts[row + 1]):
+            place = ends[columns[s] + 1]
+            out_values[place], out_rows[place], ends[columns[s] + 1] = values[s], i, place + 1
+    return out_values, out_rows, ends[:-1]
+
+
+def _by_column(matrix: csr_array, rows: np.ndarray) -> csc_array:
+    "`matrix[rows].tocsc()`, with one copy of the rows and not two."
+    parts = _transposed(matrix.indptr, matrix.indices, matrix.data, rows, matrix.shape[1])
+    return csc_array(parts, shape=(len(rows), matrix.shape[1]))
+
+
 @vector_kernel
 def _summarise_sparse(
     starts: np.ndarray, rows: np.ndarray, values: np.ndarray, w: np.ndarray
@@ -122,7 +147,7 @@ def _sparse_columns(x: csc_array, scaling: Scaling) -> SparseColumns:
     _fill_columns(x.indptr, x.indices, x.data, scaling, n, out)
     return out
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #b934f386
+# %% ../../../nbs/engine/lasso/standard.ipynb #67871bf6
 FEW_COLUMNS = 150  # about where the two solvers take equal time on indicators
 FEW_VALUES = 2**22  # 32 MB as a dense copy
 
@@ -133,7 +158,7 @@ def _features(matrix: Matrix, rows: np.ndarray, w: np.ndarray) -> tuple[np.ndarr
         scaling = _scaling(*summarise(matrix, rows, w))
         place = scaling.columns
     else:
-        by_column = matrix[rows].tocsc()
+        by_column = _by_column(matrix, rows)
         scaling = _scaling(*_summarise_sparse(by_column.indptr, by_column.indices, by_column.data, w))
         place = np.arange(len(scaling.columns))
         if len(place) > FEW_COLUMNS or len(place) * len(rows) > FEW_VALUES:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Constant', 'Featureless']
 
-# %% ../../../nbs/engine/learning/featureless.ipynb #d8595ae9
+# %% ../../../nbs/engine/learning/featureless.ipynb #b1efa135
 from dataclasses import dataclass
 
 import numpy as np

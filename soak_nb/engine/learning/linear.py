@@ -6,7 +6,7 @@
 __all__ = ['ROWS_PER_BLOCK', 'MOST_COLUMNS_FOR_MOMENTS', 'ROWS_PER_COLUMN_FOR_MOMENTS', 'COST_OF_A_SPARSE_VALUE', 'INTERCEPT',
            'PATIENCE', 'LinearModel', 'Linear']
 
-# %% ../../../nbs/engine/learning/linear.ipynb #bbde39ca
+# %% ../../../nbs/engine/learning/linear.ipynb #dbfe25c1
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import tee

@@ -6,7 +6,7 @@
 __all__ = ['FEWEST_ROWS_IN_A_LEAF', 'STEPS_PER_UNIT', 'Stages', 'StagedModel', 'StagedSearch', 'NeighborStages', 'Neighbors',
            'TreeStages', 'Tree', 'BoostingStages', 'Boosting']
 
-# %% ../../../nbs/engine/learning/staged.ipynb #9b760479
+# %% ../../../nbs/engine/learning/staged.ipynb #dc31cd18
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -153,10 +153,10 @@ class Tree(StagedSearch):
     parameter, values = "max_depth", (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
     threads = False  # scikit-learn's checks hold Python's lock for much of a small fit
 
-# %% ../../../nbs/engine/learning/staged.ipynb #cf105ce1
+# %% ../../../nbs/engine/learning/staged.ipynb #f72c77b4
 class BoostingStages(Stages):
     def __init__(self, x: np.ndarray, votes: np.ndarray, weight: np.ndarray, values: tuple[int, ...]) -> None:
-        from soak_nb.engine.learning.booster import MOST_RANKS, Booster
+        from soak_nb.engine.learning.boosted_trees import MOST_RANKS, Booster
 
         self.ranker, self.rounds, self.width = Ranker(x, MOST_RANKS), values, votes.shape[1]
         self.present = np.flatnonzero(votes.any(axis=0))
