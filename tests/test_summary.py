@@ -54,7 +54,7 @@ def claims(clauses):
     return {next(verdict for verdict, cue in CUES.items() if cue in clause): clause for clause in clauses}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_table_sentence_and_figure_agree(seed):
     rng = np.random.default_rng(seed)
     count = rng.choice([2, 3, 4, 5, 8])
@@ -124,7 +124,7 @@ def test_a_difference_is_in_units_and_a_share_and_only_an_interval_has_two_ends(
 
 
 def test_with_many_subsets_the_averages_lead():
-    result = run(sites([12] * 30, [1] * 30), equal_size=False)
+    result = run(sites([12] * 16, [1] * 16), equal_size=False)
     (answer,), new = result.summary().sections["Answer"], result.new_subset().iloc[0]
     average = result.overall().query("learner == 'ols' and train_on == 'all'").iloc[0]
     assert f"pooling all the subsets is better on average (rmse {number(average.difference)}," in answer

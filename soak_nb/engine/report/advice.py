@@ -77,7 +77,7 @@ def _for_these_subsets(learner: LearnerTables) -> Iterator[str]:
         sentence = _ADVICE[advice.verdict].format(subsets=subsets, rival=model_of(advice.rival), same=model_of("same"))
         yield sentence + default
 
-# %% ../../../nbs/engine/report/advice.ipynb #67a48ee5
+# %% ../../../nbs/engine/report/advice.ipynb #f6cf8e6f
 def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     if (other := learner.against_same("other")).empty:
         return
@@ -100,4 +100,7 @@ def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
 def advice_sentences(learner: LearnerTables) -> list[str]:
     "What to train on, for the present subsets and for a new one."
     new = " ".join(_for_a_new_subset(learner))
-    return [*_for_these_subsets(learner), *([new] if new else [])]
+    found = [*_for_these_subsets(learner), *([new] if new else [])]
+    if found and len(learner.statistics.learners) > 1:
+        found.append(f"This advice is for {learner.name}. The verdicts for each learner follow.")
+    return found

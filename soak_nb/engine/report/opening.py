@@ -56,7 +56,7 @@ def _learns(learner: LearnerTables) -> Iterator[str]:
     elif len(beats):
         yield f"The {learner.name} model was not shown to predict {target} better than {guess}, so it may be of no use."
 
-# %% ../../../nbs/engine/report/opening.ipynb #011f3ccb
+# %% ../../../nbs/engine/report/opening.ipynb #c9d16eba
 def _on_average(learner: LearnerTables, kind: str) -> Iterator[str]:
     rows = learner.against_same(kind)
     for _, row in learner.on_average(kind).iterrows():
@@ -76,10 +76,10 @@ def _at_a_new_subset(learner: LearnerTables) -> Iterator[str]:
         )
 
 
-def _compared(claims: list[str], scope: str = "") -> list[str]:
+def _compared(claims: list[str], start: str = "Compared") -> list[str]:
     "Claims as sentences, the first of which says what they are compared with."
     first, *rest = claims
-    return [f"Compared with {_OWN_ROWS}{scope}, {first}.", *(f"{claim[0].upper()}{claim[1:]}." for claim in rest)]
+    return [f"{start} with {_OWN_ROWS}, {first}.", *(f"{claim[0].upper()}{claim[1:]}." for claim in rest)]
 
 
 def opening(learner: LearnerTables) -> str:
@@ -92,7 +92,7 @@ def opening(learner: LearnerTables) -> str:
         return " ".join([*learns, f"Nothing was compared with {_OWN_ROWS}, so this run cannot say what to train on."])
     if count >= MANY and (averages := [claim for kind in kinds for claim in _on_average(learner, kind)]):
         column = quoted(learner.statistics.result.about.settings.subset)
-        found = _compared(averages, f" in {count:,} subsets of {column}")
+        found = _compared(averages, f"Across {count:,} subsets of {column}, and compared")
         expected = list(_at_a_new_subset(learner)) if _beats_a_guess(learner).any() else []
         return " ".join([*found, *expected] if expected else [*learns, *found])
     return " ".join([*learns, *_compared([_by_subset(learner, kind) for kind in kinds])])

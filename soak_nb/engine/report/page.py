@@ -48,7 +48,7 @@ details { border-top: 1px solid #ddd; padding: .45rem 0 } summary { cursor: poin
   table { font-size: .8rem } td.label { overflow-wrap: anywhere; min-width: 7em } a { color: inherit } }
 """
 
-# %% ../../../nbs/engine/report/page.ipynb #bea76f9a
+# %% ../../../nbs/engine/report/page.ipynb #f28c6b95
 PAGE = """<!DOCTYPE html>
 {% macro points(items) %}
 {% if items | length > 1 %}<ul>{% for item in items %}<li>{{ emphasised(item) }}</li>{% endfor %}</ul>
@@ -56,7 +56,7 @@ PAGE = """<!DOCTYPE html>
 {% endmacro %}
 {% macro grid(table) %}
 <p class="quiet key">{{ table.key }}</p>
-{% if table.columns | length > 5 %}<p class="sideways">Scroll sideways for more →</p>{% endif %}
+{% if table.is_wide %}<p class="sideways">Scroll sideways for more →</p>{% endif %}
 <div class="scroll"><table>
 <thead><tr>{% for c in table.columns %}
 <th scope="col" class="{{ c.style }}">{{ c.heading }}</th>{% endfor %}</tr></thead>
@@ -84,12 +84,12 @@ PAGE = """<!DOCTYPE html>
 before you rely on this.</p>{% endif %}
 <p>{{ sections.Terms[0] }}</p>
 {% for f in figures[:1] %}{{ picture(f) }}{% endfor %}
-{% for term in sections.Terms[1:] %}<p class="quiet">{{ term }}</p>{% endfor %}
 {% if advice in sections %}<h2 id="advice">{{ advice }}</h2>{{ points(sections[advice]) }}{% endif %}
 {% for table in tables[:1] if table.n_rows %}
 <details{{ " open" if table.n_rows <= most_unfolded }}><summary>{{ table.title }}</summary>{{ grid(table) }}</details>
 {% endfor %}
 {% if "Warnings" in sections %}<h2 id="warnings">Warnings</h2>{{ points(sections.Warnings) }}{% endif %}
+{% if sections.Terms[1:] %}<h2 id="terms">How to read this</h2>{{ points(sections.Terms[1:]) }}{% endif %}
 <h2 id="detail">In detail</h2>
 {% for heading, items in sections.items() if heading not in ("Answer", "Warnings", "Terms", advice, "Methods") %}
 <details><summary>{{ heading }}</summary>{{ points(items) }}</details>{% endfor %}

@@ -18,13 +18,22 @@ from .clauses import share_of
 from .result_statistics import LearnerTables, Statistics
 from .wording import level, number, percent
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #82687248
+# %% ../../../nbs/engine/report/page_tables.ipynb #6b390e15
+_LETTERS_ON_A_PHONE, _PADDING = 42, 1.5  # in 390 pixels, and between two columns
+
+
 class PageColumn(NamedTuple):
     "A column of text."
 
     heading: str
     cells: list[str]
     style: str = ""  # "number" aligns it, and "verdict" colours it
+
+    @property
+    def least_letters(self) -> int:
+        "The length of its longest word or number."
+        pieces = self.cells if self.style == "number" else " ".join(self.cells).split()
+        return max(map(len, [*self.heading.split(), *pieces]), default=0)
 
 
 class PageTable(NamedTuple):
@@ -37,6 +46,11 @@ class PageTable(NamedTuple):
     @property
     def n_rows(self) -> int:
         return max((len(column.cells) for column in self.columns), default=0)
+
+    @property
+    def is_wide(self) -> bool:
+        "Whether it may not fit on a phone, even with its text wrapped."
+        return sum(column.least_letters + _PADDING for column in self.columns) > _LETTERS_ON_A_PHONE
 
 
 MISSING = "–"
@@ -63,7 +77,7 @@ def p_values(values: Iterable[float]) -> PageColumn:
 
 _NAMING = {
     "learner": "Learner",
-    "against": "Minus",
+    "against": "Against",
     "test_subset": "Subset",
     "train_on": "Trained on",
     "sizing": "Train size",
@@ -72,11 +86,12 @@ _NAMING = {
 
 def _names(rows: pd.DataFrame, statistics: Statistics) -> list[PageColumn]:
     "The columns that say which model a row is about, without those that could have only one value."
-    needless = {"test_subset", "train_on"} if statistics.result.about.settings.subset is None else set()
+    has_subsets = statistics.result.about.settings.subset is not None
+    needless = set() if has_subsets else {"test_subset", "train_on"}
     if "sizing" in rows and set(rows["sizing"]) == {"full"}:
         needless.add("sizing")
-    if len(statistics.learners) == 1 and set(rows["learner"]) == {*statistics.learners} and "against" not in rows:
-        needless.add("learner")
+    if has_subsets and len({*statistics.learners, *rows["learner"]}) == 1:
+        needless |= {"learner", "against"}
     return [labels(heading, rows[name]) for name, heading in _NAMING.items() if name in rows and name not in needless]
 
 
@@ -87,7 +102,7 @@ def _notes(rows: pd.DataFrame) -> list[PageColumn]:
 def _interval(statistics: Statistics) -> str:
     return f"{level(statistics.alpha)} interval"
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #cd39f08d
+# %% ../../../nbs/engine/report/page_tables.ipynb #250270c0
 _NOTES = {
     "may be luck": '"May be luck": a difference at equal size that the crossover test does not confirm.',
     "heavy tail": '"Heavy tail": a handful of rows carry most of the loss, so the interval cannot be trusted.',
@@ -140,10 +155,10 @@ def _overall(statistics: Statistics) -> PageTable:
 
 def learner_differences(title: str, pairs: pd.DataFrame, statistics: Statistics) -> PageTable:
     "Some rows of `compare_learners`."
-    key = f"One learner's test score minus another's. {_adjusted_over('comparisons')}"
+    key = f"A learner's test score minus that of the one that it is set against. {_adjusted_over('comparisons')}"
     return _differences(title, key, pairs.assign(reference=pairs["score_against"]), statistics)
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #b6c35689
+# %% ../../../nbs/engine/report/page_tables.ipynb #f42f38a9
 def at_a_glance(learner: LearnerTables) -> PageTable:
     "The verdicts and the advice, a row for each subset."
     advised, sizes = advice_by_subset(learner), learner.statistics.result.about.subsets
@@ -195,11 +210,17 @@ def subset_tables(statistics: Statistics) -> list[PageTable]:
         _new_subset: statistics.new_subset,
     }
     found = [make(statistics) for make, rows in makers.items() if len(statistics.reported(rows))]
-    return [*found, learner_differences("Each learner against featureless", statistics.baseline, statistics)]
+    return [*found, learner_differences("Against featureless", statistics.baseline, statistics)]
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #14b5533f
+# %% ../../../nbs/engine/report/page_tables.ipynb #e4266470
+def _full_size(table: pd.DataFrame, statistics: Statistics) -> pd.DataFrame:
+    "The models at full size. One featureless model in a subset is baseline enough."
+    wanted = table["learner"].isin(statistics.learners) | (table["train_on"] == statistics.kinds[0])
+    return table[wanted & (table["sizing"] == "full")]
+
+
 def _estimates(statistics: Statistics) -> PageTable:
-    rows = statistics.estimates.query("sizing == 'full'").dropna(subset="value")
+    rows = _full_size(statistics.estimates, statistics).dropna(subset="value")
     score = numbers(statistics.metric.name, rows["value"])
     columns = [*_names(rows, statistics), score, intervals(_interval(statistics), rows["low"], rows["high"])]
     key = (
@@ -211,7 +232,7 @@ def _estimates(statistics: Statistics) -> PageTable:
 
 def _mean_scores(statistics: Statistics) -> PageTable:
     model = ["learner", "test_subset", "train_on", "sizing"]
-    scores = statistics.result.scores.query("sizing == 'full'")
+    scores = _full_size(statistics.result.scores, statistics)
     rows = scores.groupby(model, sort=False)["n_train"].mean().round().reset_index()
     columns = [*_names(rows, statistics), numbers("Train rows", rows["n_train"])]
     for metric, some in scores.groupby("metric", sort=False):

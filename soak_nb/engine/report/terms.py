@@ -15,7 +15,7 @@ from .result_statistics import Statistics
 from .wording import number, quoted
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/terms.ipynb #b7ced1d8
+# %% ../../../nbs/engine/report/terms.ipynb #9e850e31
 def _models(statistics: Statistics) -> Iterator[str]:
     about = statistics.result.about
     if about.settings.subset is not None:
@@ -54,6 +54,16 @@ def margin_text(statistics: Statistics, pairs: pd.DataFrame) -> str:
     )
 
 
+def _causes(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
+    if "equal" in set(pairs["sizing"]):
+        yield "A model may win only by having more rows, so the train sets were also cut to one equal size."
+    if statistics.crossover["p_value"].count():
+        yield (
+            "The crossover test asks whether a subset's own model does especially well there, and not just everywhere. "
+            "Only that shows that a subset differs from the rest."
+        )
+
+
 def terms(statistics: Statistics, pairs: pd.DataFrame) -> list[str]:
     "What the words and numbers mean. `pairs` holds the comparisons whose margin is to be stated."
     found = [" ".join(_models(statistics)), " ".join(_metric(statistics))]
@@ -62,4 +72,4 @@ def terms(statistics: Statistics, pairs: pd.DataFrame) -> list[str]:
             f'"About as good", or "similar", means that the whole interval is within the margin, which is {margin}. '
             '"Unclear" means that the data cannot tell, and not that two models are alike.'
         )
-    return [point for point in found if point]
+    return [point for point in [*found, " ".join(_causes(statistics, pairs))] if point]
