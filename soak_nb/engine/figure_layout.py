@@ -7,7 +7,7 @@ __all__ = ['SINGLE_COLUMN', 'DOUBLE_COLUMN', 'TEXT_POINTS', 'LETTER', 'LINE', 'E
            'MOST_PANEL_INCHES', 'INK', 'NO_ROW_LINES', 'LEAST_TILE', 'COLOUR_BAR', 'BAR_LENGTH', 'MOST_SUBSETS',
            'NoFigure', 'short', 'in_order', 'letters', 'text_width', 'Legend', 'many_styles', 'wrapped', 'page',
            'with_note', 'tick_labels', 'round_breaks', 'number_axis', 'suits_log_axis', 'log_axis', 'Panels',
-           'row_labels', 'named_rows', 'Tiles', 'diverging_fill', 'first_subsets']
+           'SquarePanels', 'row_labels', 'named_rows', 'Tiles', 'diverging_fill', 'first_subsets']
 
 # %% ../../nbs/engine/figure_layout.ipynb #57e1e97f
 import textwrap
@@ -281,6 +281,42 @@ class Panels(NamedTuple):
         "How many panels of this height fit on a page."
         return self.across * int(MOST_PANEL_INCHES / (each + STRIP))
 
+# %% ../../nbs/engine/figure_layout.ipynb #59437ee3
+_LEAST_SQUARE, _LARGEST_SQUARE = 1.1, 2.8
+_Y_NUMBERS = 0.35  # the width of the numbers on the y axis
+
+
+class SquarePanels(NamedTuple):
+    "A grid of square panels."
+
+    panels: Panels
+
+    @classmethod
+    def of(cls, count: int, width: float) -> "SquarePanels":
+        panels = Panels.fitting(count, width - EDGE - _Y_NUMBERS, _LEAST_SQUARE)
+        return cls(panels._replace(width=min(panels.width, _LARGEST_SQUARE)))
+
+    @property
+    def height(self) -> float:
+        return self.panels.height(self.panels.width + LINE)
+
+    @property
+    def most(self) -> int:
+        return self.panels.most(self.panels.width + LINE)
+
+    def parts(self, limits: tuple[float, float], titled: bool = True) -> "list[PlotAddable]":
+        "The panels, their axes and the diagonal. Add them after `page`."
+        side = self.panels.width
+        facets = [p9.facet_wrap("panel", ncol=self.panels.across, drop=False)] if titled else []
+        diagonal = p9.geom_abline(linetype="dashed", colour="#777777", size=0.4)
+        return [
+            *facets,
+            diagonal,
+            number_axis("x", side, limits),
+            number_axis("y", side, limits),
+            p9.theme(aspect_ratio=1),
+        ]
+
 # %% ../../nbs/engine/figure_layout.ipynb #4c462a5d
 _NAME_SHARE = 0.3
 
@@ -303,7 +339,7 @@ def named_rows(labels: Sequence[str]) -> "list[PlotAddable]":
 
 NO_ROW_LINES = p9.theme(panel_grid_major_y=p9.element_blank(), axis_ticks_major_y=p9.element_blank())
 
-# %% ../../nbs/engine/figure_layout.ipynb #3606726d
+# %% ../../nbs/engine/figure_layout.ipynb #71bd5061
 LEAST_TILE = 0.105  # a name at 7 points still fits beside it
 _TALLEST_TILE = 0.36
 
@@ -337,26 +373,32 @@ class Tiles(NamedTuple):
         size = TEXT_POINTS if self.tile_width >= LINE else TEXT_POINTS - 1
         across, down = np.arange(len(self.columns)), -np.arange(len(self.rows))
         return [
-            p9.scale_x_continuous(breaks=list(across), labels=list(self.columns), expand=(0, 0.03)),
-            p9.scale_y_continuous(breaks=list(down), labels=list(self.rows), expand=(0, 0.03)),
+            p9.scale_x_continuous(
+                breaks=list(across), labels=list(self.columns), limits=(-0.5, across[-1] + 0.5), expand=(0, 0.03)
+            ),
+            p9.scale_y_continuous(
+                breaks=list(down), labels=list(self.rows), limits=(down[-1] - 0.5, 0.5), expand=(0, 0.03)
+            ),
             p9.theme(
                 panel_grid_major=p9.element_blank(),
                 axis_text_x=p9.element_text(rotation=90 * self.upright, size=size),
             ),
         ]
 
-# %% ../../nbs/engine/figure_layout.ipynb #d8b33d9c
+# %% ../../nbs/engine/figure_layout.ipynb #50834818
 COLOUR_BAR = 0.4  # its height
 BAR_LENGTH = 1.6
 _BAR_STEPS = 41  # a smooth gradient takes megabytes in SVG
 
 
-def diverging_fill(title: str, limits: tuple[float, float], ticks: Mapping[float, str]) -> "list[PlotAddable]":
+def diverging_fill(
+    title: str, limits: tuple[float, float], ticks: Mapping[float, str], high: str = COLOURS["validation"]
+) -> "list[PlotAddable]":
     "The scale and bar of a continuous fill. Add them after `page`."
     scale = p9.scale_fill_gradient2(
         low=COLOURS["subtrain"],
         mid="white",
-        high=COLOURS["validation"],
+        high=high,
         na_value="#BBBBBB",
         limits=limits,
         breaks=list(ticks),

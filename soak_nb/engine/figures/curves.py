@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_curves', 'plot_validation']
 
-# %% ../../../nbs/engine/figures/curves.ipynb #f5c5e7cb
+# %% ../../../nbs/engine/figures/curves.ipynb #59a7ee26
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +26,6 @@ from soak_nb.engine.figure_layout import (
     suits_log_axis,
 )
 from .lanes import RowLayout, is_one_subset, score_axis, train_set_legend, train_sets, with_lines
-from ..report.wording import setting
 
 if TYPE_CHECKING:
     from plotnine.ggplot import PlotAddable
@@ -110,8 +109,19 @@ def _around_choice(table: pd.DataFrame) -> pd.DataFrame:
     span = table["x"].where(wanted).groupby(table["fit"])
     return table[table["x"].between(span.transform("min"), span.transform("max"))]
 
-# %% ../../../nbs/engine/figures/curves.ipynb #342b3a1c
+# %% ../../../nbs/engine/figures/curves.ipynb #6af9332d
 _MOST_CANDIDATES, _MOST_PANELS_OF_ROWS = 20, 6  # rows and panels that one page holds
+_MOST_LETTERS = 120  # of the hyper-parameters' names, in the key
+
+
+def _varied(parameters: pd.Series) -> list[str]:
+    "The hyper-parameters that differ between candidates."
+    grid = pd.DataFrame(parameters.tolist())
+    return [name for name in grid.columns if grid[name].astype(str).nunique(dropna=False) > 1]
+
+
+def _setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _along_number(table: pd.DataFrame, name: str, axis: str, width: float) -> p9.ggplot:
@@ -142,15 +152,17 @@ def _by_candidate(table: pd.DataFrame, axis: str, width: float) -> p9.ggplot:
     best = merit[merit["near"] > 0].nlargest(_MOST_CANDIDATES, ["chosen", "near"]).index
     shown = table[table["candidate"].isin(best)]
     row, _ = pd.factorize(shown["candidate"], sort=True)
-    settings = shown.assign(row=row).groupby("row")["parameters"].first()
-    names = [setting({name.rpartition("__")[2]: value for name, value in found.items()}) for found in settings]
+    candidates = shown.assign(row=row).groupby("row")["parameters"].first()
+    varied = _varied(table["parameters"]) or list(candidates.iloc[0])
+    names = [", ".join(_setting(found.get(name, "–")) for name in varied) for found in candidates]
+    listed = short(", ".join(name.rpartition("__")[2] for name in varied), _MOST_LETTERS)
     layout = RowLayout.of(names, lanes=1, n_panels=table["test_subset"].nunique(), width=width)
     shown = shown.assign(y=-row, panel=layout.panels.title(shown["test_subset"]))
     facets = [] if is_one_subset(table) else [p9.facet_wrap("panel", ncol=layout.panels.across)]
     left_out = f"Of {len(merit):,} candidates, the {len(best)} nearest to the choices are shown." * (
         len(best) < len(merit)
     )
-    key = ["Small marks: one for each fold. Large marks: the choices.", left_out, note]
+    key = [f"Rows: {listed}.", "Small marks: one for each fold. Large marks: the choices.", left_out, note]
     return (
         p9.ggplot(shown, p9.aes("validation", "y", colour="train_on", shape="train_on"))
         + [*layout.stripes(), p9.geom_point(size=1, alpha=0.35, show_legend=False)]
@@ -161,10 +173,10 @@ def _by_candidate(table: pd.DataFrame, axis: str, width: float) -> p9.ggplot:
 
 def _one_number(parameters: pd.Series) -> str | None:
     "The name of the only hyper-parameter that varies, if it is a number."
-    grid = pd.DataFrame(parameters.tolist())
-    varied = [name for name in grid if grid[name].astype(str).nunique(dropna=False) > 1]
-    numeric = len(varied) == 1 and grid[varied[0]].dtype.kind in "if" and np.isfinite(grid[varied[0]]).all()
-    return varied[0] if numeric else None
+    if len(varied := _varied(parameters)) != 1:
+        return None
+    values = pd.Series([found.get(varied[0]) for found in parameters])
+    return varied[0] if values.dtype.kind in "if" and np.isfinite(values).all() else None
 
 
 def plot_validation(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NO_DIFFERENCES', 'interval_limits', 'interval_lines', 'plot_differences', 'plot_learners']
 
-# %% ../../../nbs/engine/figures/differences.ipynb #0f807af6
+# %% ../../../nbs/engine/figures/differences.ipynb #413fa868
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +22,7 @@ from soak_nb.engine.figure_layout import (
     round_breaks,
     tick_labels,
 )
-from .lanes import RowLayout, difference_axis, in_lanes, level, subset_rows
+from .lanes import RowLayout, difference_axis, level, subset_rows
 
 if TYPE_CHECKING:
     from plotnine.ggplot import PlotAddable
@@ -62,7 +62,7 @@ def interval_lines(table: pd.DataFrame, left: float, right: float) -> "tuple[lis
     line = p9.geom_segment(p9.aes(x="low", xend="high", yend="y"), inside, size=0.7, na_rm=True, show_legend=False)
     return [line, *arrows], "Arrow: the interval goes on." if arrows else ""
 
-# %% ../../../nbs/engine/figures/differences.ipynb #021b1846
+# %% ../../../nbs/engine/figures/differences.ipynb #deb037a5
 _STAR_ROOM, _WORD_ROOM = 0.14, LETTER * len(" unclear")  # inches
 
 
@@ -106,14 +106,14 @@ def _intervals(table: pd.DataFrame, layout: RowLayout, alpha: float) -> "tuple[l
     key = [
         f"Lines: {level(alpha)} intervals, each for its own comparison.",
         "Grey band: differences too small to matter.",
-        "A verdict needs more than its line shows, so some lines that look decided are unclear."
+        "Some lines look decided but are unclear: a verdict also allows for many comparisons, luck and outliers."
         * bool((unclear & (seems_decided | seems_similar)).any()),
         "Star: the subset differs from the rest, by the crossover test." * bool(len(stars)),
         cut,
     ]
     return layers, key
 
-# %% ../../../nbs/engine/figures/differences.ipynb #c40f048e
+# %% ../../../nbs/engine/figures/differences.ipynb #856462c7
 _SIZINGS = {"full": "Full train sets", "equal": "Equal train sizes"}
 NO_DIFFERENCES = "There are no differences to draw: no two models have scores to compare. Try plot('scores')."
 
@@ -141,14 +141,11 @@ def plot_differences(
     "Each train set minus same, with intervals: one row for each subset, full beside equal size."
     table = _estimated(comparisons)
     by_learner = table["learner"].nunique() > 1
-    below = ["Mean of all subsets"] if overall is not None and len(overall) else []
+    below = ["Mean of subsets"] if overall is not None and len(overall) else []
     rows = subset_rows(_with_panels(table, by_learner), width, below, abreast=table["sizing"].nunique())
     marks = rows.table
     if overall is not None and below:
-        means = _with_panels(_with_fill(overall), by_learner).rename(columns={"panel": "title"})
-        means = means.merge(marks[["title", "train_on", "panel"]].drop_duplicates().astype({"train_on": object}))
-        means = in_lanes(means, pd.Series(rows.count, means.index), rows.legend.labels)
-        marks = pd.concat([marks, means], ignore_index=True)
+        marks = pd.concat([marks, rows.below(_with_panels(_with_fill(overall), by_learner))], ignore_index=True)
     layers, key = _intervals(marks, rows.layout, alpha)
     legends = [rows.legend._replace(fixed={"fill": "white", "size": 2.4}), _VERDICT_LEGEND]
     return (

@@ -6,8 +6,9 @@
 __all__ = ['NO_SCORES', 'train_sets', 'train_set_legend', 'is_one_subset', 'with_lines', 'in_lanes', 'RowLayout', 'SubsetRows',
            'subset_rows', 'score_axis', 'difference_axis', 'level']
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #d0b01d3f
+# %% ../../../nbs/engine/figures/lanes.ipynb #30d1bffc
 from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
@@ -64,12 +65,12 @@ def with_lines(table: pd.DataFrame) -> tuple[pd.DataFrame, Legend]:
         return table.assign(line=learners), many_styles("Learner", list(learners.categories))
     return table.assign(line=train_sets(table)), train_set_legend(table)
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #c329f44e
+# %% ../../../nbs/engine/figures/lanes.ipynb #32b32a3a
 _LANES_FILL = 0.84  # of a row, so that rows stand apart
 _ROOMY_LANE, _TIGHT_LANE = 0.17, 0.08  # inches: for a word, or only a mark
-_MOST_ROOMY_LANES = 40  # beyond these, words make a figure too tall to take in
+_MOST_ROOMY_HEIGHT = 7.5  # inches: taller panels, with their legend and key, overrun a printed page
 _LEAST_ROOMY_PANEL, _LEAST_TIGHT_PANEL = 2.0, 0.9  # inches across: with words, and without
-_LEAST_PANEL_HEIGHT = 0.6
+_ROW_GAP, _LEAST_PANEL_HEIGHT = 0.025, 0.6
 
 
 def in_lanes(table: pd.DataFrame, rows: pd.Series, words: Sequence[str]) -> pd.DataFrame:
@@ -93,15 +94,15 @@ class RowLayout(NamedTuple):
         cls, names: Sequence[object], lanes: int, n_panels: int, width: float, abreast: int = 1, roomy: bool = True
     ) -> "RowLayout":
         "The layout for these rows. Panels come in sets of `abreast`, which are kept in one line if they fit."
-        roomy = roomy and len(names) * lanes * n_panels // abreast <= _MOST_ROOMY_LANES
-        row_height = (
-            max(lanes * _ROOMY_LANE + 0.06, 2 * LINE + 0.04) if roomy else max(lanes * _TIGHT_LANE, LINE) + 0.02
-        )
+        row_height = max(lanes * _ROOMY_LANE + _ROW_GAP, 2 * LINE) if roomy else max(lanes * _TIGHT_LANE, LINE)
+        row_height += _ROW_GAP
         labels = row_labels(names, width, row_height)
         room, least = width - EDGE - text_width(labels), _LEAST_ROOMY_PANEL if roomy else _LEAST_TIGHT_PANEL
         panels = Panels.fitting(n_panels, room, least)
         if panels.across > abreast and panels.across % abreast:
-            panels = Panels.fitting(abreast, room, least)._replace(down=n_panels // abreast)
+            panels = Panels.fitting(abreast, room, least)._replace(down=ceil(n_panels / abreast))
+        if roomy and panels.height(len(names) * row_height) > _MOST_ROOMY_HEIGHT:
+            return cls.of(names, lanes, n_panels, width, abreast, roomy=False)
         return cls(labels, panels, row_height, roomy, width)
 
     @property
@@ -130,14 +131,20 @@ class SubsetRows(NamedTuple):
     note: str  # for the key, if subsets are left out
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def n_subsets(self) -> int:
         return self.table["row"].nunique()
+
+    def below(self, summary: pd.DataFrame, place: int = 0) -> pd.DataFrame:
+        "`summary` laid out in a row under the subsets. Its `panel` is in words, as the table's was."
+        lanes = self.table[["title", "train_on", "panel"]].drop_duplicates().astype({"train_on": object})
+        found = summary.rename(columns={"panel": "title"}).merge(lanes, on=["title", "train_on"])
+        return in_lanes(found, pd.Series(self.n_subsets + place, found.index), self.legend.labels)
 
     def frame(self) -> "list[PlotAddable]":
         "The stripes and panels, and a rule above any rows that sum up."
-        rule = [p9.geom_hline(yintercept=0.5 - self.count, colour=INK, size=0.4)]
+        rule = [p9.geom_hline(yintercept=0.5 - self.n_subsets, colour=INK, size=0.4)]
         facets = p9.facet_wrap("panel", ncol=self.layout.panels.across)
-        return [*self.layout.stripes(), facets, *(rule if len(self.layout.labels) > self.count else [])]
+        return [*self.layout.stripes(), facets, *(rule if len(self.layout.labels) > self.n_subsets else [])]
 
 
 def subset_rows(
@@ -159,7 +166,7 @@ def subset_rows(
     shown = in_lanes(shown, pd.Series(pd.factorize(shown["test_subset"])[0]), legend.labels)
     return SubsetRows(shown.assign(title=shown["panel"], panel=found.panels.title(shown["panel"])), found, legend, note)
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #3057a864
+# %% ../../../nbs/engine/figures/lanes.ipynb #59a83a8f
 NO_SCORES = "There are no scores to draw. See result.summary() for the cause."
 
 
@@ -175,7 +182,7 @@ def difference_axis(table: pd.DataFrame, higher_is_better: bool | None, what: st
     "The title of an axis of differences."
     metric = metric_of(table.assign(value=0.0), None, higher_is_better)
     left, right = ("worse", "better") if metric.higher_is_better else ("better", "worse")
-    return f"← {left}   |   {right} →\nTest {short(metric.name, 24)} {what}"
+    return f"← {left}        {right} →\nTest {short(metric.name, 24)} {what}"
 
 
 def level(alpha: float) -> str:

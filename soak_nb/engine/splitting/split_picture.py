@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CELL_WIDTH', 'Shares', 'plot_shares', 'one_test_set', 'plot_splits']
 
-# %% ../../../nbs/engine/splitting/split_picture.ipynb #e1687054
+# %% ../../../nbs/engine/splitting/split_picture.ipynb #c626ad6c
 from collections.abc import Hashable, Mapping
 from math import ceil
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ..drawing import COLOURS
 from soak_nb.engine.figure_layout import (
     DOUBLE_COLUMN,
     EDGE,
+    INK,
     LETTER,
     LINE,
     MOST_PANEL_INCHES,
@@ -34,7 +35,7 @@ from soak_nb.engine.figure_layout import (
 )
 from ...splits import TRAIN_SETS, Splits
 
-# %% ../../../nbs/engine/splitting/split_picture.ipynb #367a817a
+# %% ../../../nbs/engine/splitting/split_picture.ipynb #ee13482a
 CELL_WIDTH = 0.92  # of a fold's column, so that cells stand apart
 _BAND_GAP = 0.012  # inches, above and below each band
 _BAND, _ALL_BANDS = 0.4, 1.3  # the inches of an average band, and the most that they share by size
@@ -95,10 +96,10 @@ def plot_shares(
         ignore_index=True,
     )
     blocks["panel"] = pd.Categorical(blocks["panel"], titles)
-    blocks["role"] = blocks["set"].mask(blocks["set"] == "train", "train: " + blocks["train_on"])
-    colours = {f"train: {kind.word}": kind.colour for kind in kinds} | {
-        name: COLOURS[name] for name in ("test", "unused")
-    }
+    roles = {kind.word: f"train: {kind.word}" if len(kinds) > 1 else "train" for kind in kinds}
+    blocks["role"] = blocks["set"].mask(blocks["set"] == "train", blocks["train_on"].map(roles))
+    colours = {roles[kind.word]: kind.colour for kind in kinds} | {"test": INK, "unused": COLOURS["unused"]}
+    colours = {role: colour for role, colour in colours.items() if role in set(blocks["role"])}
     fold_labels = [short(fold, _FOLD_LETTERS) for fold in folds]
     step = ceil(len(folds) * (text_width(fold_labels) + LETTER) / panels.width)
     legend = Legend(" ", list(colours), {"fill": list(colours.values())})
