@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_curves', 'plot_validation']
 
-# %% ../../../nbs/engine/figures/curves.ipynb #59a7ee26
+# %% ../../../nbs/engine/figures/curves.ipynb #0d61dac0
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +26,7 @@ from soak_nb.engine.figure_layout import (
     suits_log_axis,
 )
 from .lanes import RowLayout, is_one_subset, score_axis, train_set_legend, train_sets, with_lines
+from ...splits import TRAIN_SETS
 
 if TYPE_CHECKING:
     from plotnine.ggplot import PlotAddable
@@ -53,7 +54,7 @@ def _free_panels(table: pd.DataFrame, panels: Panels) -> "tuple[list[PlotAddable
     facets = [] if is_one_subset(table) else [p9.facet_wrap("panel", ncol=panels.across, scales="free_y")]
     return [*facets, number_axis("y", each)], panels.height(each)
 
-# %% ../../../nbs/engine/figures/curves.ipynb #6d92ac0a
+# %% ../../../nbs/engine/figures/curves.ipynb #24a4a119
 def _curve_points(scores: pd.DataFrame) -> pd.DataFrame:
     line = ["learner", "test_subset", "train_on"]
     folds = scores.groupby([*line, "sizing", "rung", "fold"], sort=False, as_index=False)[["n_train", "value"]].mean()
@@ -77,7 +78,11 @@ def plot_curves(
     facets, height = _free_panels(points, panels)
     key = [
         "Marks: means over folds. Bars: one standard error over folds.",
-        "For adapted, only the subset's own rows are counted." * ("adapted" in set(points["train_on"])),
+        *(
+            f"For {word}, only the subset's own rows are counted."
+            for word in points["train_on"].unique()
+            if TRAIN_SETS[word].adapts
+        ),
         note,
     ]
     return (

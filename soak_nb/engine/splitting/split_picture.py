@@ -35,7 +35,7 @@ from soak_nb.engine.figure_layout import (
 )
 from ...splits import TRAIN_SETS, Splits
 
-# %% ../../../nbs/engine/splitting/split_picture.ipynb #ee13482a
+# %% ../../../nbs/engine/splitting/split_picture.ipynb #4d3066e8
 CELL_WIDTH = 0.92  # of a fold's column, so that cells stand apart
 _BAND_GAP = 0.012  # inches, above and below each band
 _BAND, _ALL_BANDS = 0.4, 1.3  # the inches of an average band, and the most that they share by size
@@ -102,13 +102,14 @@ def plot_shares(
     colours = {role: colour for role, colour in colours.items() if role in set(blocks["role"])}
     fold_labels = [short(fold, _FOLD_LETTERS) for fold in folds]
     step = ceil(len(folds) * (text_width(fold_labels) + LETTER) / panels.width)
+    key = [f"The rows of {kind.word} only correct the {kind.adapts} model." for kind in kinds if kind.adapts]
     legend = Legend(" ", list(colours), {"fill": list(colours.values())})
     return (
         p9.ggplot(blocks, p9.aes(xmin="xmin", xmax="xmax", ymin="ymin", ymax="ymax", fill="role"))
         + [p9.geom_rect(), p9.facet_wrap("panel", ncol=panels.across)]
         + p9.scale_x_continuous(breaks=list(range(0, len(folds), step)), labels=fold_labels[::step], expand=(0, 0.05))
         + p9.scale_y_continuous(breaks=list((edges[1:] + edges[:-1]) / 2), labels=labels, expand=(0, 0.02))
-        + page(width, height, x="Fold", y="Subset", legends=[legend], indent=text_width(labels))
+        + page(width, height, x="Fold", y="Subset", key=key, legends=[legend], indent=text_width(labels))
         + [NO_ROW_LINES, p9.theme(panel_grid_major_x=p9.element_blank())]
     )
 
