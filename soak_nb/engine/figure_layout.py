@@ -112,7 +112,7 @@ def many_styles(title: str, labels: Sequence[str]) -> Legend:
     styles = {"colour": cycle(colours), "shape": cycle(shapes)}
     return Legend(title, labels, {name: list(islice(values, len(labels))) for name, values in styles.items()})
 
-# %% ../../nbs/engine/figure_layout.ipynb #db6442b3
+# %% ../../nbs/engine/figure_layout.ipynb #a11bd5aa
 _PROSE_LETTER = 0.06  # narrower than in a name, having few capitals and digits
 _AROUND = 0.6  # the height of the margins, the numbers on the x axis and a title
 
@@ -132,10 +132,12 @@ def page(
     key: Sequence[str] = (),  # sentences; empty ones are dropped
     legends: Sequence[Legend] = (),
     indent: float = 0.4,  # the width of the labels on the y axis
+    used: float | None = None,  # the width that is drawn on, if the panels do not stretch to fill it
 ) -> "list[PlotAddable]":
     "The titles, legends, caption and theme of a figure."
-    x, y = wrapped(x, width - indent - EDGE), wrapped(y, height + _AROUND / 2)
-    caption = wrapped(" ".join(filter(None, key)), width)
+    used = used or width
+    x, y = wrapped(x, used - indent - EDGE), wrapped(y, height + _AROUND / 2)
+    caption = wrapped(" ".join(filter(None, key)), used)
     height += _AROUND + LINE * len(f"{x}\n{caption}".splitlines())
     height += sum(_KEY_HEIGHT * legend.lines(width) for legend in legends)
     text = p9.element_text(size=TEXT_POINTS, colour=INK)
@@ -255,7 +257,7 @@ def log_axis(values: pd.Series, inches: float) -> "PlotAddable":
         minor_breaks=[], breaks=breaks, labels=tick_labels(breaks), limits=(10**low, 10**high), expand=(0, 0)
     )
 
-# %% ../../nbs/engine/figure_layout.ipynb #2ce7c500
+# %% ../../nbs/engine/figure_layout.ipynb #9a8bfc6b
 class Panels(NamedTuple):
     "A grid of panels."
 
@@ -273,6 +275,10 @@ class Panels(NamedTuple):
     def height(self, each: float) -> float:
         return self.down * (each + STRIP)
 
+    def holding(self, count: int) -> "Panels":
+        "As many lines of these panels as `count` of them need."
+        return self._replace(down=ceil(count / self.across))
+
     def title(self, names: pd.Series) -> pd.Categorical:
         "Names that fit above a panel."
         return in_order(names, letters(self.width) - 1, 2)
@@ -281,7 +287,7 @@ class Panels(NamedTuple):
         "How many panels of this height fit on a page."
         return self.across * int(MOST_PANEL_INCHES / (each + STRIP))
 
-# %% ../../nbs/engine/figure_layout.ipynb #59437ee3
+# %% ../../nbs/engine/figure_layout.ipynb #7354b727
 _LEAST_SQUARE, _LARGEST_SQUARE = 1.1, 2.8
 _Y_NUMBERS = 0.35  # the width of the numbers on the y axis
 
@@ -292,17 +298,19 @@ class SquarePanels(NamedTuple):
     panels: Panels
 
     @classmethod
-    def of(cls, count: int, width: float) -> "SquarePanels":
+    def of(cls, count: int, width: float, largest: float = _LARGEST_SQUARE) -> "SquarePanels":
         panels = Panels.fitting(count, width - EDGE - _Y_NUMBERS, _LEAST_SQUARE)
-        return cls(panels._replace(width=min(panels.width, _LARGEST_SQUARE)))
-
-    @property
-    def height(self) -> float:
-        return self.panels.height(self.panels.width + LINE)
+        return cls(panels._replace(width=min(panels.width, largest)))
 
     @property
     def most(self) -> int:
         return self.panels.most(self.panels.width + LINE)
+
+    def page(
+        self, width: float, x: str, y: str, key: Sequence[str], legends: Sequence[Legend] = ()
+    ) -> "list[PlotAddable]":
+        used = min(self.panels.across * (self.panels.width + PANEL_GAP) + EDGE + _Y_NUMBERS, width)
+        return page(width, self.panels.height(self.panels.width + LINE), x=x, y=y, key=key, legends=legends, used=used)
 
     def parts(self, limits: tuple[float, float], titled: bool = True) -> "list[PlotAddable]":
         "The panels, their axes and the diagonal. Add them after `page`."
@@ -339,9 +347,9 @@ def named_rows(labels: Sequence[str]) -> "list[PlotAddable]":
 
 NO_ROW_LINES = p9.theme(panel_grid_major_y=p9.element_blank(), axis_ticks_major_y=p9.element_blank())
 
-# %% ../../nbs/engine/figure_layout.ipynb #71bd5061
+# %% ../../nbs/engine/figure_layout.ipynb #6ba95009
 LEAST_TILE = 0.105  # a name at 7 points still fits beside it
-_TALLEST_TILE = 0.36
+_TALLEST_TILE = 0.3
 
 
 class Tiles(NamedTuple):
@@ -385,7 +393,7 @@ class Tiles(NamedTuple):
             ),
         ]
 
-# %% ../../nbs/engine/figure_layout.ipynb #50834818
+# %% ../../nbs/engine/figure_layout.ipynb #7cee9538
 COLOUR_BAR = 0.4  # its height
 BAR_LENGTH = 1.6
 _BAR_STEPS = 41  # a smooth gradient takes megabytes in SVG
@@ -405,7 +413,7 @@ def diverging_fill(
         labels=list(ticks.values()),
     )
     bar = p9.guide_colorbar(title=title, display="rectangles", nbin=_BAR_STEPS)
-    size = p9.theme(legend_key_height=72 * BAR_LENGTH / 5, legend_key_width=8)  # a bar is five keys long
+    size = p9.theme(legend_key_height=8, legend_key_width=72 * BAR_LENGTH)  # in points
     return [scale, p9.guides(fill=bar), size]
 
 # %% ../../nbs/engine/figure_layout.ipynb #67cdb325

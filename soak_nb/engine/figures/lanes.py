@@ -6,9 +6,8 @@
 __all__ = ['NO_SCORES', 'train_sets', 'train_set_legend', 'is_one_subset', 'with_lines', 'in_lanes', 'RowLayout', 'SubsetRows',
            'subset_rows', 'score_axis', 'difference_axis', 'level']
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #30d1bffc
+# %% ../../../nbs/engine/figures/lanes.ipynb #a06bf554
 from collections.abc import Sequence
-from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
@@ -65,7 +64,7 @@ def with_lines(table: pd.DataFrame) -> tuple[pd.DataFrame, Legend]:
         return table.assign(line=learners), many_styles("Learner", list(learners.categories))
     return table.assign(line=train_sets(table)), train_set_legend(table)
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #32b32a3a
+# %% ../../../nbs/engine/figures/lanes.ipynb #352211f1
 _LANES_FILL = 0.84  # of a row, so that rows stand apart
 _ROOMY_LANE, _TIGHT_LANE = 0.17, 0.08  # inches: for a word, or only a mark
 _MOST_ROOMY_HEIGHT = 7.5  # inches: taller panels, with their legend and key, overrun a printed page
@@ -100,7 +99,7 @@ class RowLayout(NamedTuple):
         room, least = width - EDGE - text_width(labels), _LEAST_ROOMY_PANEL if roomy else _LEAST_TIGHT_PANEL
         panels = Panels.fitting(n_panels, room, least)
         if panels.across > abreast and panels.across % abreast:
-            panels = Panels.fitting(abreast, room, least)._replace(down=ceil(n_panels / abreast))
+            panels = Panels.fitting(abreast, room, least).holding(n_panels)
         if roomy and panels.height(len(names) * row_height) > _MOST_ROOMY_HEIGHT:
             return cls.of(names, lanes, n_panels, width, abreast, roomy=False)
         return cls(labels, panels, row_height, roomy, width)

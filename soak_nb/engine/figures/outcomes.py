@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['NO_PREDICTIONS', 'ModelPanels', 'confusion', 'plot_confusion', 'merged_rows', 'plot_predictions']
 
-# %% ../../../nbs/engine/figures/outcomes.ipynb #77f39ced
-from math import ceil
+# %% ../../../nbs/engine/figures/outcomes.ipynb #f3430d28
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +81,9 @@ def confusion(
     in_class = table.groupby([*_MODEL, "observed"], observed=True)["weight"].transform("sum")
     return table.assign(share=table["weight"] / in_class).reset_index()
 
-# %% ../../../nbs/engine/figures/outcomes.ipynb #548628ce
+# %% ../../../nbs/engine/figures/outcomes.ipynb #a89f3112
 _CLASS_LETTERS = 12
-_LEAST_MATRIX, _CELL_FOR_NUMBER = 0.9, 0.3  # inches across
+_LEAST_MATRIX, _CELL_FOR_NUMBER = 0.9, 0.2  # inches across
 _MOST_CLASSES = 30
 
 
@@ -109,7 +108,7 @@ def plot_confusion(
     panels = Panels.fitting(models.lines, room, least)
     tiles = Tiles(labels, labels, panels.width)
     table, note = models.titled(panels, panels.most(tiles.height + LINE))
-    panels = panels._replace(down=ceil(len(table["panel"].cat.categories) / panels.across))
+    panels = panels.holding(len(table["panel"].cat.categories))
     weighted = "weight" in predictions
     text = (
         table["share"].map("{:.0%}".format, na_action="ignore").fillna("")
@@ -120,7 +119,7 @@ def plot_confusion(
     key = [
         "Colours: the share of each observed class" + (", by weight." if weighted else "."),
         ("Numbers: those shares." if weighted else "Numbers: test rows.") * written,
-        "An empty cell has no rows.",
+        "An empty cell has no rows." * written * (len(table) < table["panel"].nunique() * len(shown) ** 2),
         f"The {len(shown)} commonest of {len(classes):,} classes are shown." * (len(shown) < len(classes)),
         pooled,
         note,
@@ -147,7 +146,8 @@ def merged_rows(predictions: pd.DataFrame, low: float, high: float) -> pd.DataFr
     cells = rows.groupby([*_MODEL, "observed_cell", "predicted_cell"], sort=False, observed=True)
     return cells.agg({"observed": "mean", "predicted": "mean", "weight": "sum"}).reset_index()
 
-# %% ../../../nbs/engine/figures/outcomes.ipynb #419cd7e8
+# %% ../../../nbs/engine/figures/outcomes.ipynb #edbc5f2b
+_STACKED_SQUARE = 1.4  # inches, so that five subsets fit on a printed page
 _FAINTEST = 0.3  # the opacity of the lightest mark
 
 
@@ -167,9 +167,10 @@ def plot_predictions(
     marks, legend = with_lines(merged_rows(predictions, ends.min(), ends.max()))
     models = ModelPanels(marks)
     squares = SquarePanels.of(models.lines, width)
+    if marks["test_subset"].nunique() > 1:
+        squares = SquarePanels.of(models.lines, width, _STACKED_SQUARE)
     marks, note = models.titled(squares.panels, squares.most)
-    down = ceil(len(marks["panel"].cat.categories) / squares.panels.across)
-    squares = squares._replace(panels=squares.panels._replace(down=down))
+    squares = SquarePanels(squares.panels.holding(len(marks["panel"].cat.categories)))
     heaviest = marks.groupby("panel", observed=True)["weight"].transform("max")
     marks["opacity"] = _FAINTEST + (1 - _FAINTEST) * np.sqrt(marks["weight"] / heaviest)
     what = "weight" if "weight" in predictions else "rows"
@@ -182,7 +183,7 @@ def plot_predictions(
     name = short(target, 20)
     return (
         p9.ggplot(marks, p9.aes("predicted", "observed", colour="line"))
-        + page(width, squares.height, x=f"Predicted {name}", y=f"Observed {name}", key=key)
+        + squares.page(width, f"Predicted {name}", f"Observed {name}", key)
         + squares.parts((ends.min(), ends.max()))
         + [p9.geom_point(p9.aes(alpha="opacity"), size=1.2, stroke=0), p9.scale_alpha_identity()]
         + p9.scale_colour_manual(list(legend.values["colour"]), limits=list(legend.labels), guide=None)

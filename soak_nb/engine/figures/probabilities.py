@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FALSE_POSITIVE_RATES', 'plot_calibration', 'roc_curves', 'plot_roc']
 
-# %% ../../../nbs/engine/figures/probabilities.ipynb #9fc87d1a
+# %% ../../../nbs/engine/figures/probabilities.ipynb #05a51716
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,14 +14,14 @@ import plotnine as p9
 
 from ..data.outcomes import Outcomes, Undefined
 from ..data.ranking import Ranking, rankings
-from ..figure_layout import DOUBLE_COLUMN, NoFigure, SquarePanels, first_subsets, page, short
+from ..figure_layout import DOUBLE_COLUMN, NoFigure, SquarePanels, first_subsets, short
 from .lanes import is_one_subset, level, with_lines
 from ...metrics import from_frame
 
 if TYPE_CHECKING:
     from plotnine.ggplot import PlotAddable
 
-# %% ../../../nbs/engine/figures/probabilities.ipynb #97e03506
+# %% ../../../nbs/engine/figures/probabilities.ipynb #ac7e52d3
 def _squares(
     curves: pd.DataFrame, limits: tuple[float, float], x: str, y: str, key: list[str], width: float
 ) -> "tuple[pd.DataFrame, list[PlotAddable]]":
@@ -29,7 +29,7 @@ def _squares(
     curves, note = first_subsets(curves, SquarePanels.of(curves["test_subset"].nunique(), width).most)
     squares = SquarePanels.of(curves["test_subset"].nunique(), width)
     curves, legend = with_lines(curves.assign(panel=squares.panels.title(curves["test_subset"])))
-    around = page(width, squares.height, x=x, y=y, key=[*key, note], legends=[legend])
+    around = squares.page(width, x, y, [*key, note], [legend])
     return curves, [*around, *squares.parts(limits, titled=not is_one_subset(curves))]
 
 # %% ../../../nbs/engine/figures/probabilities.ipynb #42001544

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FOLDS_KEY', 'plot_estimates', 'folds_and_means', 'plot_scores']
 
-# %% ../../../nbs/engine/figures/scores.ipynb #ee3200ea
+# %% ../../../nbs/engine/figures/scores.ipynb #e37ab098
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -19,11 +19,9 @@ from soak_nb.engine.figure_layout import (
     LETTER,
     TEXT_POINTS,
     number_axis,
-    round_breaks,
     text_width,
-    tick_labels,
 )
-from .differences import interval_limits, interval_lines
+from .differences import axis_with_room, interval_limits, interval_lines
 from .lanes import RowLayout, SubsetRows, is_one_subset, level, score_axis, subset_rows
 from ..report.wording import number
 
@@ -55,7 +53,7 @@ def _learner_rows(table: pd.DataFrame, width: float) -> tuple[pd.DataFrame, RowL
     row, names = pd.factorize(table["learner"])
     return table.assign(y=-row), RowLayout.of(list(names), lanes=1, n_panels=1, width=width)
 
-# %% ../../../nbs/engine/figures/scores.ipynb #2ed37238
+# %% ../../../nbs/engine/figures/scores.ipynb #45aa2c52
 _LEAST_FOREST = 2.5  # the inches that the lines keep, if numbers are written beside them
 
 
@@ -70,9 +68,7 @@ def _forest(marks: pd.DataFrame, core: pd.Series, layout: RowLayout) -> "tuple[l
     words = [_in_words(*numbers) for numbers in zip(marks["value"], marks["low"], marks["high"])]
     written = layout.roomy and layout.panels.width - text_width(words) >= _LEAST_FOREST
     before, after = 2 * LETTER, 2 * LETTER + text_width(words) * written
-    per_inch = (right - left) / (layout.panels.width - before - after)
-    limits = left - before * per_inch, right + after * per_inch
-    breaks = [at for at in round_breaks(*limits, layout.panels.width) if at <= right + LETTER * per_inch]
+    axis, per_inch = axis_with_room(left, right, layout.panels.width, before, after)
     lines, cut = interval_lines(marks, left, right)
     text = marks.assign(value=right + 2 * LETTER * per_inch, words=words)
     numbers = p9.geom_text(
@@ -81,7 +77,7 @@ def _forest(marks: pd.DataFrame, core: pd.Series, layout: RowLayout) -> "tuple[l
     return [
         *lines,
         p9.geom_point(data=marks, size=layout.mark_size, stroke=0.3, na_rm=True),
-        p9.scale_x_continuous(limits=limits, breaks=breaks, labels=tick_labels(breaks), expand=(0, 0)),
+        axis,
         *([numbers] if written else []),
     ], cut
 

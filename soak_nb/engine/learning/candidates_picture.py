@@ -5,53 +5,97 @@
 # %% auto #0
 __all__ = ['plot_candidates']
 
-# %% ../../../nbs/engine/learning/candidates_picture.ipynb #88e6eb93
+# %% ../../../nbs/engine/learning/candidates_picture.ipynb #c62fb490
+import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from ..drawing import COLOURS, look, plain
+from ..drawing import COLOURS
+from soak_nb.engine.figure_layout import (
+    DOUBLE_COLUMN,
+    EDGE,
+    INK,
+    LINE,
+    NO_ROW_LINES,
+    Legend,
+    log_axis,
+    named_rows,
+    number_axis,
+    page,
+    short,
+    suits_log_axis,
+    text_width,
+)
 from .estimators import Candidate
 
-# %% ../../../nbs/engine/learning/candidates_picture.ipynb #e7848d39
-_LOG_SPAN = 20  # beyond this ratio, a linear axis crowds the small values together
-_LABEL_LENGTH = 70  # characters that leave room for the points
-_MOST_ROWS = 110  # the figure grows no taller than this many rows need
+# %% ../../../nbs/engine/learning/candidates_picture.ipynb #9778cbc4
+_SETS = ["subtrain", "validation"]
+_LEGEND = Legend("Score on", _SETS, {"colour": [COLOURS[name] for name in _SETS], "shape": ["s", "o"]})
+_KEY = "Ring: the choice. Bars: one standard error over the validation folds."
+_LABEL_LETTERS = 60  # these leave room for the points
+_MOST_ROWS = 80  # more overrun a page
+_CURVE_WIDTH, _CURVE_HEIGHT, _ROW_HEIGHT = 6, 2, 1.5 * LINE  # inches
 
 
 def _label(params: Candidate) -> str:
     shown = {k.rpartition("__")[2]: f"{v:.3g}" if isinstance(v, float) else v for k, v in params.items()}
-    return plain(", ".join(f"{k}={v}" for k, v in shown.items()), _LABEL_LENGTH)
+    return short(", ".join(f"{k}={v}" for k, v in shown.items()), _LABEL_LETTERS)
+
+
+def _scores(results: pd.DataFrame) -> pd.DataFrame:
+    "A line for each candidate's `place` and each set that scored it. Only validation has a bar and a choice."
+    table = results.melt(["place", "se", "chosen"], _SETS, "set", "score").dropna(subset="score")
+    on_validation = table["set"] == "validation"
+    return table.assign(se=table["se"].where(on_validation), chosen=table["chosen"] & on_validation)
+
+
+def _marks(table: pd.DataFrame) -> list[p9.geom_point]:
+    ring = p9.geom_point(data=table[table["chosen"]], size=5, fill="none", colour=INK, show_legend=False)
+    return [p9.geom_point(), ring]
+
+
+def _along_number(results: pd.DataFrame, values: pd.Series, metric: str) -> p9.ggplot:
+    table, room = _scores(results.assign(place=values)), _CURVE_WIDTH - 2 * EDGE
+    log, bars = suits_log_axis(values), p9.aes(ymin="score - se", ymax="score + se")
+    title = short(values.name, _LABEL_LETTERS) + " (log scale)" * log
+    return (
+        p9.ggplot(table, p9.aes("place", "score", colour="set", shape="set"))
+        + [p9.geom_linerange(bars, table.dropna(subset="se"), show_legend=False), p9.geom_line(show_legend=False)]
+        + [*_marks(table), log_axis(values, room) if log else number_axis("x", room), number_axis("y", _CURVE_HEIGHT)]
+        + page(_CURVE_WIDTH, _CURVE_HEIGHT, x=title, y=short(metric), key=[_KEY], legends=[_LEGEND])
+    )
+
+
+def _as_list(results: pd.DataFrame, params: pd.DataFrame, metric: str) -> p9.ggplot:
+    behind = (results["validation"] - results["validation"][results["chosen"]].mean()).abs().mask(results["chosen"], -1)
+    nearest = np.sort(np.argsort(behind.to_numpy(), kind="stable")[:_MOST_ROWS])
+    labels = [f"{i + 1}. {_label(params.astype(object).iloc[i].dropna().to_dict())}" for i in nearest]
+    table, indent = _scores(results.iloc[nearest].assign(place=-np.arange(len(nearest)))), text_width(labels)
+    note = f"The {_MOST_ROWS} of {len(results):,} candidates nearest to the choice are shown." * (
+        len(results) > _MOST_ROWS
+    )
+    bars = p9.aes(x="score - se", xend="score + se", yend="place")
+    return (
+        p9.ggplot(table, p9.aes("score", "place", colour="set", shape="set"))
+        + [*named_rows(labels), p9.geom_segment(bars, table.dropna(subset="se"), show_legend=False), *_marks(table)]
+        + number_axis("x", DOUBLE_COLUMN - EDGE - indent)
+        + page(
+            DOUBLE_COLUMN,
+            _ROW_HEIGHT * len(labels),
+            x=short(metric),
+            key=[_KEY, note],
+            legends=[_LEGEND],
+            indent=indent,
+        )
+        + NO_ROW_LINES
+    )
 
 
 def plot_candidates(results: pd.DataFrame, metric: str) -> p9.ggplot:
     "A figure from a table of hyper-parameters followed by `subtrain`, `validation`, `se` and `chosen`."
-    params = results.drop(columns=["subtrain", "validation", "se", "chosen"])
+    outcome = [*_SETS, "se", "chosen"]
+    params = results.drop(columns=outcome)
     params = params.loc[:, params.astype(str).nunique(dropna=False) > 1]
-    numeric = params.shape[1] == 1 and params.dtypes.iloc[0].kind in "if" and params.notna().all(axis=None)
-    labels = [
-        f"{i + 1}. {_label(row.dropna().to_dict())}" for i, (_, row) in enumerate(params.astype(object).iterrows())
-    ]
-    wide = results.assign(x=params.iloc[:, 0] if numeric else pd.Categorical(labels, labels[::-1]))
-    tall = wide.melt("x", ["subtrain", "validation"], "set", "score").dropna()
-    wide = wide.dropna(subset="validation")
-    figure = (
-        p9.ggplot(tall, p9.aes("x", "score", colour="set"))
-        + p9.geom_linerange(
-            p9.aes("x", ymin="validation - se", ymax="validation + se"),
-            wide,
-            inherit_aes=False,
-            colour=COLOURS["validation"],
-        )
-        + p9.geom_point()
-        + p9.geom_point(p9.aes("x", "validation"), wide[wide.chosen], inherit_aes=False, size=5, fill="none")
-        + p9.scale_colour_manual(COLOURS)
-        + p9.labs(
-            x=plain(params.columns[0], _LABEL_LENGTH) if numeric else "",
-            y=plain(metric),
-            caption="The ring marks the choice.",
-        )
-    )
-    if not numeric:
-        return figure + p9.coord_flip() + look(7, 1.2 + 0.2 * min(len(wide), _MOST_ROWS))
-    scale = p9.scale_x_log10() if 0 < _LOG_SPAN * wide.x.min() < wide.x.max() else p9.scale_x_continuous()
-    return figure + p9.geom_line() + scale + look(6, 2.8)
+    if params.shape[1] == 1 and params.dtypes.iloc[0].kind in "if" and np.isfinite(params).all(axis=None):
+        return _along_number(results[outcome], params.iloc[:, 0], metric)
+    return _as_list(results[outcome], params, metric)

@@ -35,7 +35,7 @@ from soak_nb.engine.figure_layout import (
 )
 from ...splits import TRAIN_SETS, Splits
 
-# %% ../../../nbs/engine/splitting/split_picture.ipynb #4d3066e8
+# %% ../../../nbs/engine/splitting/split_picture.ipynb #6292e3f9
 CELL_WIDTH = 0.92  # of a fold's column, so that cells stand apart
 _BAND_GAP = 0.012  # inches, above and below each band
 _BAND, _ALL_BANDS = 0.4, 1.3  # the inches of an average band, and the most that they share by size
@@ -84,7 +84,7 @@ def plot_shares(
     kinds = [kind for kind in TRAIN_SETS.values() if kind.word in set(shown["train_on"])]
     labels, edges = row_labels(list(sizes), width, LINE), _band_edges(np.array(list(sizes.values())))
     panels = Panels.fitting(len(kinds), width - EDGE - text_width(labels), _LEAST_PANEL)
-    height = panels._replace(down=ceil(len(shown) / panels.across)).height(LINE - edges[-1])
+    height = panels.holding(len(shown)).height(LINE - edges[-1])
     if len(sizes) > MOST_SUBSETS or height > MOST_PANEL_INCHES:
         raise NoFigure(f"The splits of {len(sizes):,} subsets do not fit on a page. Their table lists them.")
     titles = [f"{split.train_on}, {split.sizing}:\n{plural(split.n_train, 'row')}" for split in shown.itertuples()]
