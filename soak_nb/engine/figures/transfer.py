@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['transfer_losses', 'pools', 'plot_transfer']
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #deaf3a70
+# %% ../../../nbs/engine/figures/transfer.ipynb #2089b6af
 import numpy as np
 import pandas as pd
 import plotnine as p9
@@ -32,7 +32,6 @@ from soak_nb.engine.figure_layout import (
     text_width,
     tick_labels,
 )
-from .coefficients import plot_coefficients as plot_coefficients
 from ..inference.score_tables import metric_of
 from ..report.wording import number
 from ...metrics import Metric
