@@ -121,12 +121,13 @@ def test_an_auc_counts_pairs_within_folds():
     assert estimate(table.assign(fold=table.row), "auc").note.startswith("undefined: no fold")
 
 
-def test_a_large_auc_interval_is_delongs():
-    table = predictions_of({"same": 1}, 3000, classes=2)
+@pytest.mark.parametrize("train_on, factor", [("other", 1), ("past", 1), ("same", 2)])
+def test_a_large_auc_has_delongs_variance_or_twice_that_if_its_rows_train_each_other(train_on, factor):
+    table = predictions_of({train_on: 1}, 3000, classes=2)
     above = np.greater.outer(*(table.proba_1[table.observed == c].to_numpy() for c in (1, 0)))
     se = np.hypot(stats.sem(above.mean(axis=0)), stats.sem(above.mean(axis=1)))
     row = estimate(table, "auc")
-    assert_allclose(row.high - row.low, 2 * 1.96 * se, rtol=0.02)
+    assert_allclose(row.high - row.low, 2 * 1.96 * se * factor**0.5, rtol=0.02)
 
 
 def test_copies_within_a_group_and_further_draws_add_no_evidence():
@@ -259,7 +260,8 @@ def test_the_prediction_interval_is_that_of_a_posterior_summed_by_brute_force():
 
 
 def error_counts(errors, rows):
-    return pd.concat(binary(np.arange(rows) < count, 0.1, test_subset=s) for s, count in enumerate(errors))
+    tables = [binary(np.arange(rows) < count, 0.1, test_subset=s) for s, count in enumerate(errors)]
+    return pd.concat(tables).assign(row=range(rows * len(errors)))
 
 
 def test_large_subsets_enter_with_their_plain_logits():
@@ -276,6 +278,13 @@ def test_small_subsets_with_perfect_scores_do_not_bias_the_mean():
     found = new_subset_of(error_counts(errors, 15), metric=METRICS["error_rate"]).iloc[0]
     assert_allclose(found["mean"], errors.mean() / 15, rtol=0.1)
     assert 0 < found.new_low <= found.low < 0.05 < found.high <= found.new_high
+
+
+def test_subsets_of_the_very_same_groups_know_the_mean_no_better_than_one():
+    one = predictions_of({"other": 1}, 400)
+    copies = [one.assign(test_subset=s, group=one.row, predicted=one.predicted + s / 1e4) for s in range(30)]
+    found, alone = new_subset_of(pd.concat(copies), metric=METRICS["mse"]).iloc[0], estimate(one, "mse")
+    assert_allclose(found.high - found.low, alone.high - alone.low, rtol=0.05)
 
 
 def test_a_new_subset_needs_three_others_that_vary():
@@ -311,7 +320,7 @@ def test_a_regression_line_is_statsmodels_with_hc3_errors():
     line = sm.WLS(table.observed, sm.add_constant(table.predicted), table.weight).fit(cov_type="HC3")
     assert_allclose([row.intercept, row.slope], [level.params.iloc[0], line.params.iloc[1]])
     errors = [standard_error(row, name, 1000) for name in ("intercept", "slope")]
-    assert_allclose(errors, [level.bse.iloc[0], line.bse.iloc[1]], rtol=2e-3)
+    assert_allclose(errors, [level.bse.iloc[0], line.bse.iloc[1] * 2**0.5], rtol=2e-3)
 
 
 def test_a_logistic_line_is_statsmodels_with_bias_reduced_errors_for_groups():
@@ -333,7 +342,7 @@ def test_whole_weights_fit_the_line_of_repeated_rows():
 
 
 def test_more_classes_are_calibrated_on_the_likeliest():
-    table = predictions_of({"same": 1}, classes=3)
+    table = predictions_of({"other": 1}, classes=3)
     top = binary(table.observed == table.predicted, table.filter(like="proba_").max(axis=1))
     found, expected = (calibration_of(t).iloc[0] for t in (table, top))
     assert_allclose(*(row["intercept":"slope_high"].tolist() for row in (found, expected)))

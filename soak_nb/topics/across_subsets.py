@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_SUBSETS', 'Overall', 'overall_of', 'NewSubset', 'new_subset_of']
 
-# %% ../../nbs/topics/across_subsets.ipynb #f11ef5cc
+# %% ../../nbs/topics/across_subsets.ipynb #c979631e
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
@@ -18,23 +18,22 @@ from ..comparisons import Gap, check_margin, margin_of, verdict
 from ..crossover import one_sided_p
 from soak_nb.engine.inference.averages import (
     SubsetGap,
-    groups_span_subsets,
+    blocked_if_shared,
     has_heavy_tail,
-    in_common_blocks,
     mean_advantage,
     mean_gap,
     subset_gap,
 )
 from ..engine.inference.contrasts import Contrasts
 from ..engine.inference.prediction_tables import PredictionTable
-from ..engine.inference.random_effects import linked_values, prediction_interval, random_effects
+from ..engine.inference.random_effects import linked_values, prediction_interval, random_effects, shared_error
 from ..engine.inference.scales import Scale, scale_of
 from ..engine.inference.score_tables import ModelKey, check_alpha, metric_of
 from ..engine.inference.subset_scores import SubsetScore, sets_of, subset_score
 from ..metrics import Metric
 from ..significance import ROUNDING, interval, p_value
 
-# %% ../../nbs/topics/across_subsets.ipynb #7a8ff536
+# %% ../../nbs/topics/across_subsets.ipynb #9d157f7f
 class Overall(NamedTuple):
     "The columns of `overall_of` that follow the model's."
 
@@ -86,10 +85,8 @@ def overall_of(
     "Each kind of train set minus same, averaged over the subsets."
     check_alpha(alpha)
     check_margin(margin)
-    asked, blocked = metric_of(scores, metric, None), predictions
-    if predictions is not None and asked.influence is None and groups_span_subsets(predictions):
-        (blocked,) = in_common_blocks(asked, [predictions])
-    contrasts = Contrasts(scores, blocked, asked)
+    asked = metric_of(scores, metric, None)
+    contrasts = Contrasts(scores, None if predictions is None else blocked_if_shared(asked, predictions), asked)
 
     @cache
     def subsets_differ(learner: Hashable) -> bool:
@@ -112,7 +109,7 @@ def overall_of(
         rows.append((learner, train_on, sizing, asked.name, *row))
     return pd.DataFrame(rows, columns=["learner", "train_on", "sizing", "metric", *Overall._fields])
 
-# %% ../../nbs/topics/across_subsets.ipynb #2b2a3240
+# %% ../../nbs/topics/across_subsets.ipynb #305d9f13
 FEWEST_SUBSETS = 3  # a mean and a spread use up two, and the prediction interval needs one more
 
 
@@ -136,11 +133,15 @@ def _new_subset(scores: list[SubsetScore], scale: Scale, alpha: float) -> NewSub
     if np.ptp(values) <= ROUNDING * np.abs(values).max():
         return NewSubset(float(values[0]), note="no interval: every subset has the same score")
     y, v = linked_values([scale.standard(score) for score in scores], scale)
-    fit = random_effects(y, v)
+    shared = shared_error(scores)
+    own = v * (1 - shared)
+    fit = random_effects(y, own)
+    common = float(shared * np.average(np.sqrt(v), weights=1 / (own + fit.tau2)) ** 2)
+    fit = fit._replace(se=(fit.se**2 + common) ** 0.5)
     with np.errstate(over="ignore"):
         (mean,) = scale.scores(scale.inverse(np.array([fit.mean])))
         low, high = scale.scores(scale.inverse(fit.mean_interval(alpha)))
-        new_low, new_high = scale.scores(scale.inverse(prediction_interval(y, v, alpha)))
+        new_low, new_high = scale.scores(scale.inverse(prediction_interval(y, own, alpha, common)))
     heavy = sum(score.note == "heavy tail" for score in scores) > len(scores) / 2
     return NewSubset(mean, low, high, new_low, new_high, fit.tau2**0.5 / scale.power, fit.i2, "heavy tail" * heavy)
 
@@ -153,7 +154,7 @@ def new_subset_of(
 ) -> pd.DataFrame:
     "For each learner, how other scores in a typical subset, and how it may score in a new one."
     check_alpha(alpha)
-    table, rows = PredictionTable(predictions, metric), []
+    table, rows = PredictionTable(blocked_if_shared(metric, predictions), metric), []
     others = [model for model in table.models() if (model.train_on, model.sizing) == ("other", "full")]
     for learner in dict.fromkeys(model.learner for model in table.models()):
         scores, classes = [], None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MODEL_COLUMNS', 'MOST_BINS', 'ROWS_IN_A_BIN', 'LINE_COLUMNS', 'UNFITTED', 'calibration_curve_of', 'calibration_of']
 
-# %% ../../nbs/topics/calibration.ipynb #00d48671
+# %% ../../nbs/topics/calibration.ipynb #fe74516c
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,7 +23,7 @@ from soak_nb.engine.inference.calibration_lines import (
 from ..engine.inference.prediction_tables import PredictionTable
 from ..engine.inference.scales import Scale, score_interval
 from ..engine.inference.score_tables import ModelKey, check_alpha
-from ..engine.inference.subset_scores import score_from, sets_of
+from ..engine.inference.subset_scores import groups_span_subsets, mutual_factor, score_from, sets_of
 from ..metrics import METRICS
 from ..significance import Estimate, UnitEffects, interval
 
@@ -70,7 +70,7 @@ def calibration_curve_of(
     ]
     return pd.DataFrame(table, columns=[*MODEL_COLUMNS, "predicted", "observed", "low", "high", "rows"])
 
-# %% ../../nbs/topics/calibration.ipynb #19c7bc37
+# %% ../../nbs/topics/calibration.ipynb #2e58ab47
 LINE_COLUMNS = ["intercept", "intercept_low", "intercept_high", "slope", "slope_low", "slope_high"]
 UNFITTED = Estimate(np.nan, np.nan, np.nan, "rows")
 
@@ -85,7 +85,8 @@ def _line(rows: Forecasts | None) -> tuple[Estimate, Estimate, str]:
     intercept, slope = intercept_of(rows), UNFITTED if note else slope_of(rows)
     if not note and np.isnan(intercept.se + slope.se):
         note = "no interval: the line rests on one row or group"
-    return intercept, slope, "; ".join(filter(None, [note, "for the likeliest class" * (rows.n_classes > 2)]))
+    notes = [note, "heavy tail" * rows.heavy_tail, "for the likeliest class" * (rows.n_classes > 2)]
+    return intercept, slope, "; ".join(filter(None, notes))
 
 
 def calibration_of(
@@ -95,9 +96,10 @@ def calibration_of(
 ) -> pd.DataFrame:
     "The calibration intercept and slope of each full-size model, from all the test rows of its subset."
     check_alpha(alpha)
-    table = []
+    table, groups_span = [], groups_span_subsets(predictions)
     for model, rows in _full_size(predictions):
         intercept, slope, note = _line(rows)
+        slope = slope._replace(se=slope.se * mutual_factor(model.train_on, groups_span) ** 0.5)
         numbers = [number for fit in (intercept, slope) for number in (fit.difference, *interval(fit, alpha))]
         table.append((model.learner, model.test_subset, model.train_on, *numbers, note))
     return pd.DataFrame(table, columns=[*MODEL_COLUMNS, *LINE_COLUMNS, "note"])

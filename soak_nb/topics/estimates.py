@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['estimates_of']
 
-# %% ../../nbs/topics/estimates.ipynb #43a6d35c
+# %% ../../nbs/topics/estimates.ipynb #3fdb6a45
 import numpy as np
 import pandas as pd
 
 from ..engine.inference.prediction_tables import PredictionTable
 from ..engine.inference.scales import scale_of, score_interval
 from ..engine.inference.score_tables import ModelKey, check_alpha
-from ..engine.inference.subset_scores import sets_of, subset_score
+from ..engine.inference.subset_scores import groups_span_subsets, mutual_factor, sets_of, subset_score
 from ..metrics import Metric
 
-# %% ../../nbs/topics/estimates.ipynb #e11d68bf
+# %% ../../nbs/topics/estimates.ipynb #f963c494
 def estimates_of(
     predictions: pd.DataFrame,  # of a result, or with the same columns
     *,
@@ -24,10 +24,11 @@ def estimates_of(
 ) -> pd.DataFrame:
     "Each model's score on all the test rows of its subset, with an interval."
     check_alpha(alpha)
-    table, rows = PredictionTable(predictions, metric), []
+    table, groups_span, rows = PredictionTable(predictions, metric), groups_span_subsets(predictions), []
     for model in table.models():
         sets = sets_of(table, model)
         score = subset_score(metric, sets)
+        score = score._replace(variance=score.variance * mutual_factor(model.train_on, groups_span))
         scale = scale_of(metric, sets[0].draws[0].classes if sets else None, [score.value])
         low, high = score_interval(score, scale, alpha)
         note = score.note or ("no interval: the rows show no spread" if np.isnan(low) else "")

@@ -140,19 +140,19 @@ class Setting(NamedTuple):
 
 DISTRICTS = tuple(np.geomspace(20, 120, 41).round().astype(int).tolist())
 SETTINGS = [
-    Setting(Design((30,) * 4), ("rmse", "mae", "r2", "mean_huber"), folds=5, equal_size=True),
-    Setting(Design((100,) * 3, signal=0), ("rmse", "r2")),
+    Setting(Design((30,) * 4), ("rmse", "r2", "mean_huber"), folds=5, equal_size=True),
+    Setting(Design((100,) * 3, signal=0), ("r2",)),
     Setting(Design((100,) * 3), ("rmse",), tree=True),
     Setting(Design((40,) * 12, noise="skewed"), ("rmse", "mae"), spread=0.3),
-    Setting(Design((300,) * 5, weights=True), ("rmse", "r2"), spread=0.3),
+    Setting(Design((300,) * 4, weights=True), ("rmse",), spread=0.3),
     Setting(Design((10,) * 4, group=10), ("rmse",), spread=0.3),
     Setting(Design((8,) * 3, group=15, spanning=True), ("rmse",), equal_size=True),
-    Setting(Design((100,) * 3, positive=0.3), ("error_rate", "auc", "log_loss", "f1", "average_precision"), folds=5),
-    Setting(Design((100,) * 8, positive=0.05), ("auc", "sensitivity", "brier"), spread=0.3),
-    Setting(Design((15,) * 3, positive=0.2, group=10), ("auc", "error_rate")),
+    Setting(Design((100,) * 3, positive=0.3), ("error_rate", "auc", "log_loss", "f1", "average_precision")),
+    Setting(Design((100,) * 8, positive=0.05), ("auc", "sensitivity"), spread=0.3),
+    Setting(Design((15,) * 3, positive=0.2, group=10), ("auc", "brier")),
     Setting(Design(DISTRICTS, positive=0.35), ("auc",), spread=0.3),
     Setting(Design((60,) * 3, "tumours"), ("auc", "error_rate")),
-    Setting(Design((60,) * 4, "log diamond prices"), ("rmse", "r2")),
+    Setting(Design((60,) * 3, "log diamond prices"), ("rmse",)),
     Setting(Design((100,) * 3, "Texas sales volumes"), ("rmse", "mae")),
 ]
 

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['NEWTON_STEPS', 'Forecasts', 'forecasts_of', 'intercept_of', 'slope_of', 'why_no_intercept', 'why_no_slope']
 
-# %% ../../../nbs/engine/inference/calibration_lines.ipynb #098a8275
+# %% ../../../nbs/engine/inference/calibration_lines.ipynb #ed6d5463
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from .effects import few_rows_dominate
 from .prediction_tables import Tested
 from .subset_scores import joined
-from ...metrics import SMALLEST
+from ...metrics import METRICS, SMALLEST
 from ...significance import ROUNDING, Estimate
 
-# %% ../../../nbs/engine/inference/calibration_lines.ipynb #668b761c
+# %% ../../../nbs/engine/inference/calibration_lines.ipynb #d69b5d85
 class Forecasts(NamedTuple):
     "One model's test rows, without those of weight 0."
 
@@ -27,6 +28,7 @@ class Forecasts(NamedTuple):
     unit: np.ndarray  # codes from 0
     n_classes: int  # 0 for regression
     constant: bool  # whether each fold's model predicts one value for all rows
+    heavy_tail: bool = False  # whether a handful of rows carry most of the squared error
 
     def linear(self) -> np.ndarray:
         "The predictions on the scale of the line: as they are, or as log-odds."
@@ -51,7 +53,8 @@ def forecasts_of(sets: list[Tested]) -> Forecasts | None:
     several = [fold for fold in by_fold if len(fold) > 1] or [predicted]
     constant = all(np.ptp(fold) <= ROUNDING * np.abs(fold).max() for fold in several)
     unit = pd.factorize(whole.unit[counted])[0]
-    return Forecasts(predicted[counted], observed[counted], outcomes.weights()[counted], unit, n_classes, constant)
+    weight, heavy_tail = outcomes.weights()[counted], not n_classes and few_rows_dominate(METRICS["mse"], [[whole]])
+    return Forecasts(predicted[counted], observed[counted], weight, unit, n_classes, constant, heavy_tail)
 
 # %% ../../../nbs/engine/inference/calibration_lines.ipynb #34c8af28
 NEWTON_STEPS = 100
