@@ -259,3 +259,8 @@ def test_a_zip_holds_one_file_beside_the_notes_of_macos(tmp_path):
         archive.writestr("b.csv", "a,b\n3,4\n")
     with pytest.raises(ValueError, match="It holds 2 files"):
         read_table(tmp_path / "in.zip")
+
+
+def test_an_accent_written_in_two_ways_is_one_label(read):
+    frame = read("site,y\nZ\u00fcrich,1\nZu\u0308rich,2\n,3\n", labels="site")
+    assert frame.site.value_counts().to_dict() == {"Z\u00fcrich": 2} and frame.site.isna().sum() == 1

@@ -77,7 +77,7 @@ def _dates(text: pd.Series, date_format: str | None) -> pd.Series:
             raise ValueError(f"{where}, such as {few(differing[:1])}, are ambiguous. {fix}")
     return pd.to_datetime(text, format=best, utc=True).dt.tz_localize(None)
 
-# %% ../../../nbs/engine/files/values.ipynb #f0bd5694
+# %% ../../../nbs/engine/files/values.ipynb #a942a711
 _WHOLE = r"0|-?[1-9]\d{0,14}"  # a float holds 15 digits exactly
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WITH_SYMBOLS = r"[-+(]?[$€£¥]?\s?-?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[\s\x{a0}]?[%$€£¥)-]?"
@@ -94,7 +94,8 @@ def _labels(text: pa.Array) -> pd.Series:
     "Spaces stay only where they tell two labels apart, so that `check` can ask about them."
     trimmed = _without(pc.utf8_trim_whitespace(text), ["", "#N/A"])
     spaced = pc.if_else(trimmed.is_valid(), text, None)
-    return (trimmed if len(trimmed.unique()) == len(spaced.unique()) else spaced).to_pandas()
+    labels = trimmed if len(trimmed.unique()) == len(spaced.unique()) else spaced
+    return labels.to_pandas().str.normalize("NFC")  # an accent may be part of its letter or follow it
 
 
 @dataclass(frozen=True)
