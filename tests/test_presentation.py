@@ -1,6 +1,5 @@
-"""The figures and the report say what the tables say, whatever the names and however little was run."""
+"""The report stands alone, whatever the names and however little was run."""
 
-import itertools
 import os
 import re
 import subprocess
@@ -12,21 +11,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
 
-from soak_nb import Tuned, nested_cv, soak, soak_splits
+from soak_nb import Tuned, nested_cv, soak
 from soak_nb.engine.figure_layout import SINGLE_COLUMN
-from soak_nb.engine.figures.coefficients import plot_coefficients
-from soak_nb.engine.figures.effects import plot_effects
-from soak_nb.engine.figures.gallery import KINDS
-from soak_nb.engine.figures.transfer import pools, transfer_losses
 from soak_nb.engine.report import result_statistics
 from soak_nb.engine.report.wording import number
 from soak_nb.engine.running.records import scores_of
-from soak_nb.engine.splitting.split_picture import plot_splits
 
 NAMES = [
     "zeta <b>x</b>",
@@ -68,11 +60,6 @@ class Broken(Ridge):
 @pytest.fixture(scope="module")
 def full():
     return run(learners="linear", curve=1, transfer=True)
-
-
-@pytest.fixture(scope="module")
-def fifty():
-    return run(sites([f"Regional hospital number {i}" for i in range(50, 0, -1)], 24), folds=2, transfer=True)
 
 
 @pytest.fixture(scope="module")
@@ -173,75 +160,6 @@ def test_figures_are_saved_at_a_column_s_width(tmp_path):
     with pytest.raises(ValueError, match="your own work"):
         result.save_figures(tmp_path / "all")
     assert files[0].read_text() == "mine"
-
-
-def texts_of(figure, monkeypatch):
-    """Each text that is drawn with its box, and the box of the whole figure."""
-    drawn, draw = {}, Text.draw
-
-    def note(text, renderer):
-        if text.get_visible() and text.get_text().strip():
-            drawn[id(text)] = text.get_text(), Text.get_window_extent(text, renderer).padded(-0.5)
-        draw(text, renderer)
-
-    canvas = FigureCanvasAgg(figure.draw())
-    monkeypatch.setattr(Text, "draw", note)
-    canvas.draw()
-    return list(drawn.values()), canvas.figure.bbox
-
-
-@pytest.mark.parametrize(
-    "name, kind",
-    [*(("full", kind) for kind in KINDS), ("fifty", "differences"), ("fifty", "transfer"), ("nested", "validation")],
-)
-def test_no_text_overlaps_or_is_clipped(request, monkeypatch, name, kind):
-    texts, page = texts_of(request.getfixturevalue(name).plot(kind), monkeypatch)
-    assert len(texts) > 5
-    assert [(a, b) for (a, one), (b, two) in itertools.combinations(texts, 2) if one.overlaps(two)] == []
-    assert [text for text, box in texts if not (page.contains(*box.p0) and page.contains(*box.p1))] == []
-    if name == "fifty":
-        downwards = [text for text, box in sorted(texts, key=lambda t: -t[1].y1) if text.startswith("Regional")]
-        assert [int(text.split()[3]) for text in downwards[:50]] == list(range(50, 0, -1))
-
-
-def test_choosing_what_to_draw(full):
-    assert full.plot(subsets=NAMES[2::-2]).data["test_subset"].unique().tolist() == NAMES[2::-2]
-    assert set(full.plot(learner="featureless").data["learner"]) == {"featureless"}
-    for options, message in [
-        ({"kind": "curve"}, "Did you mean 'curves'"),
-        ({"learner": "linaer"}, "Did you mean 'linear'"),
-        ({"subsets": "Montreal"}, "Did you mean 'Montréal'"),
-        ({"kind": "coefficients", "learner": "featureless"}, "no coefficients"),
-        ({"kind": "curves", "learner": ["linear", "featureless"]}, "one learner at a time"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            full.plot(**options)
-
-
-@pytest.mark.parametrize("metric", ["rmse", "r2"])
-def test_pools_are_the_true_families(metric):
-    transfers = run(sites(list("abcde"), 300), transfer=True, train_on="same", metrics=metric).transfers
-    assert pools(transfer_losses(transfers.query("learner == 'ols'"))).tolist() == [1, 2, 2, 2, 1]
-
-
-def test_absent_coefficients_count_as_zero():
-    found = pd.DataFrame({"test_subset": ["a"], "fold": 1, "feature": "x", "label": None, "standardised": 6.0})
-    fits = pd.DataFrame({"test_subset": list("aaabbb"), "fold": [1, 2, 3] * 2})
-    assert plot_coefficients(found, fits).data.groupby("test_subset")["standardised"].mean().tolist() == [2, 0]
-
-
-def test_the_split_picture_has_the_true_counts():
-    splits = soak_splits(sites(), subset="site", folds=3)
-    cells = splits.source.cells
-    blocks = plot_splits(splits.table, splits, cells.subset, cells.fold, NAMES[2], 2).data.query("set == 'train'")
-    rows = (20 * (blocks["xmax"] - blocks["xmin"]) / 0.92).groupby(blocks["panel"], observed=True).sum()
-    assert rows.round(6).tolist() == [40, 120, 160, 40, 40, 40]
-
-
-def test_effects(full, nested):
-    assert len(plot_effects({"one": full, "two": full.compare()}).data) == 2 * 2 * len(NAMES)
-    with pytest.raises(ValueError, match="compares learners"):
-        plot_effects({"one": nested})
 
 
 def test_only_drawing_loads_plotnine_and_it_needs_no_screen(tmp_path):

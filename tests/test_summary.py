@@ -12,7 +12,7 @@ from helpers import ROOT
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from soak_nb import load, nested_cv, soak
+from soak_nb import from_predictions, load, nested_cv, soak
 from soak_nb.engine.report.wording import number, percent
 from soak_nb.engine.running.records import scores_of
 from soak_nb.splits import TRAIN_SETS
@@ -65,7 +65,7 @@ def test_table_sentence_and_figure_agree(seed):
     table, answers = result.compare(**options).query("learner == 'ols'"), result.answers(**options)
     sections, model = result.summary(**options).sections, ["test_subset", "train_on", "sizing"]
 
-    drawn = result.plot(**options).data.astype({column: str for column in [*model, "verdict"]})
+    drawn = result.plot(**options).data.astype(dict.fromkeys([*model, "verdict"], str))
     assert set(map(tuple, drawn[[*model, "verdict"]].values)) == set(
         map(tuple, table[[*model, "verdict"]].astype(str).values)
     )
@@ -226,6 +226,7 @@ def test_a_new_kind_of_train_set_needs_no_new_sentence(monkeypatch):
     result = run(train_on=["same", "past", "next"])
     assert '"Next" is trained on the next one.' in result.summary() and "on the next one (next)" in result.summary()
     assert "Next door? The next model is worse than training on the same subset for '0'" in result.summary()
+    assert "earlier subsets is worse for '1' and '2'" in result.summary().sections["Answer"][0]
     assert "go by it for a forecast" in line(result, TRAIN_SETS["past"].question)
 
 
@@ -267,6 +268,13 @@ def test_a_loaded_result_says_the_same_and_cannot_refit(tmp_path):
     assert np.allclose(fresh.refit(train_on="same", subset=0).predict(own[["a", "b"]]), by_hand)
     with pytest.raises(ValueError, match="no features to fit"):
         loaded.refit()
+
+
+def test_outside_predictions_claim_no_features_or_seed():
+    table = run(equal_size=False).predictions.query("learner == 'ols'").drop(columns="learner")
+    summary = from_predictions(table).summary()
+    assert summary.startswith("Answer\nThe model predicts") and "would add the crossover test" in summary
+    assert not re.search("0 features|seed|splitter", summary.sections["Methods"][0])
 
 
 def test_a_result_of_the_first_release(tmp_path):

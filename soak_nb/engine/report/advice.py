@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Advice', 'advise', 'advice_by_subset', 'advice_sentences']
 
-# %% ../../../nbs/engine/report/advice.ipynb #decba481
+# %% ../../../nbs/engine/report/advice.ipynb #0ed6bebd
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ..data.columns import plural
 from .clauses import model_of
 from .result_statistics import LearnerTables
-from .wording import FEW, MANY, listed, quoted, which
+from .wording import FEW, MANY, listed, quoted
 
 # %% ../../../nbs/engine/report/advice.ipynb #57768677
 class Advice(NamedTuple):
@@ -33,7 +33,7 @@ def advise(verdicts: dict[str, str]) -> Advice:
     rival = next((kind for kind in kinds if verdicts[kind] == "better"), kinds[0])
     return Advice(rival, verdicts[rival])
 
-# %% ../../../nbs/engine/report/advice.ipynb #f261c398
+# %% ../../../nbs/engine/report/advice.ipynb #52ba4706
 def advice_by_subset(learner: LearnerTables) -> dict[Hashable, Advice]:
     "The advice for each test subset that has a comparison."
     verdicts: dict[Hashable, dict[str, str]] = {}
@@ -73,19 +73,19 @@ def _for_these_subsets(learner: LearnerTables) -> Iterator[str]:
     for advice in sorted(dict.fromkeys(advised.values()), key=lambda advice: list(_ADVICE).index(advice.verdict)):
         names = [name for name in advised if advised[name] == advice]
         default = _default(learner, advice.rival, names) if advice.verdict == "unclear" else ""
-        subsets = which(names, len(advised)) + ", taken one at a time" * bool(default)
+        subsets = learner.statistics.which(names) + ", taken one at a time" * bool(default)
         sentence = _ADVICE[advice.verdict].format(subsets=subsets, rival=model_of(advice.rival), same=model_of("same"))
         yield sentence + default
 
-# %% ../../../nbs/engine/report/advice.ipynb #f6cf8e6f
+# %% ../../../nbs/engine/report/advice.ipynb #b907b9ca
 def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     if (other := learner.against_same("other")).empty:
         return
     yield "For a new subset with no labelled rows, the only choice is to train on all the present ones."
     if len(worse := other.loc[other["verdict"] == "worse", "test_subset"]):
         yield (
-            f"A model from elsewhere lost to a local one for {which(worse, len(other))}, so label some rows of the "
-            "new subset, and check the model on them first."
+            f"A model from elsewhere lost to a local one for {learner.statistics.which(worse)}, so label some rows "
+            "of the new subset, and check the model on them first."
         )
     elif (other["verdict"] == "unclear").any():
         yield "This study does not show that such a model matches a local one everywhere, so check it there."

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['caveats']
 
-# %% ../../../nbs/engine/report/caveats.ipynb #c0310fe8
+# %% ../../../nbs/engine/report/caveats.ipynb #2b50265e
 from collections.abc import Iterator
 
 import pandas as pd
 
 from ..data.columns import plural
 from .result_statistics import Statistics
-from .wording import listed, quoted, which
+from .wording import listed, quoted
 from ..running.feature_findings import Finding
 from ..running.records import Run, failures_of
 from ...metrics import built_in_name
@@ -94,15 +94,15 @@ def _clipped(scores: pd.DataFrame) -> Iterator[str]:
             "was given probability 0. Its size there is arbitrary, so prefer brier or error_rate."
         )
 
-# %% ../../../nbs/engine/report/caveats.ipynb #38195188
+# %% ../../../nbs/engine/report/caveats.ipynb #c6f9ce85
 _STEADIER = {"log_loss": "Use brier, which is bounded", "mae": "Predict the log of the target"}
 
 
 def _heavy_tails(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if len(rows := pairs[pairs["note"] == "heavy tail"]):
-        metric, total = statistics.metric, statistics.scores["test_subset"].nunique()
+        metric = statistics.metric
         has_subsets = statistics.result.about.settings.subset is not None
-        where = f" for {which(rows['test_subset'].unique(), total)}" if has_subsets else ""
+        where = f" for {statistics.which(rows['test_subset'].unique())}" if has_subsets else ""
         cure = _STEADIER.get(built_in_name(metric) or "", "Use mae, or predict the log of the target")
         yield (
             f"In some comparisons{where}, a handful of test rows carry over half of the loss behind the {metric.name}. "
@@ -123,7 +123,7 @@ def _weaker_tests(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     elif has_crossover_models and was_scored and statistics.result.crossover_predictions is None:
         yield (
             "This result lacks each model's predictions for the other subsets, so its verdicts rest on the t-test over "
-            f"test rows alone. Running the analysis again with soak would add {crossover_gain}."
+            f"test rows alone. A run that makes those predictions would add {crossover_gain}."
         )
 
 

@@ -6,14 +6,14 @@
 __all__ = ['VERDICTS', 'DECIDED', 'LINKS', 'shares_of_shortfall', 'share_of', 'amount', 'signed_effect', 'effect', 'middle_row',
            'by_verdict', 'verdicts_in_words', 'model_of']
 
-# %% ../../../nbs/engine/report/clauses.ipynb #be7c9795
+# %% ../../../nbs/engine/report/clauses.ipynb #914471e1
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from .result_statistics import Statistics
-from .wording import FEW, interval_text, listed, number, percent, quoted, which
+from .wording import FEW, interval_text, listed, number, percent, quoted
 from ...metrics import Metric
 
 # %% ../../../nbs/engine/report/clauses.ipynb #b16c3fe4
@@ -34,7 +34,7 @@ def amount(row: pd.Series, metric: Metric, sign: bool = False) -> str:
     share = share_of(difference, row["reference"], metric)
     return number(difference, sign) + (f", or {percent(share, sign)}" if np.isfinite(share) else "")
 
-# %% ../../../nbs/engine/report/clauses.ipynb #6533b8f0
+# %% ../../../nbs/engine/report/clauses.ipynb #b8713197
 VERDICTS = ("better", "worse", "similar", "unclear")
 DECIDED = ("better", "worse")
 
@@ -59,10 +59,10 @@ def middle_row(rows: pd.DataFrame, column: str) -> pd.Series:
     return ordered.iloc[(len(ordered) - 1) // 2]
 
 
-def _where(rows: pd.DataFrame, total: int, statistics: Statistics) -> str:
+def _where(rows: pd.DataFrame, statistics: Statistics) -> str:
     if len(rows) <= FEW:
         return listed(f"{quoted(row['test_subset'])} ({effect(row, statistics)})" for _, row in rows.iterrows())
-    counted = which(rows["test_subset"], total)
+    counted = statistics.which(rows["test_subset"])
     if rows["verdict"].iloc[0] not in DECIDED:
         return counted
     largest = listed(map(quoted, rows.loc[rows["difference"].abs().nlargest(FEW).index, "test_subset"]))
@@ -73,7 +73,7 @@ def by_verdict(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     "The rows of each verdict that occurs, the decided ones first."
     return ((verdict, some) for verdict in VERDICTS if len(some := rows[rows["verdict"] == verdict]))
 
-# %% ../../../nbs/engine/report/clauses.ipynb #594e36d7
+# %% ../../../nbs/engine/report/clauses.ipynb #af3dee15
 LINKS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -92,7 +92,7 @@ def verdicts_in_words(subject: str, reference: str, rows: pd.DataFrame, statisti
     sentences = list[str]()
     for verdict, some in by_verdict(rows):
         start = _LATER[verdict] if sentences else f"{subject} {LINKS[verdict]} {reference}"
-        sentences.append(f"{start} for {_where(some, len(rows), statistics)}.")
+        sentences.append(f"{start} for {_where(some, statistics)}.")
     return " ".join(sentences)
 
 

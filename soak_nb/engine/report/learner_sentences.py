@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['score_sentences', 'pair_sentences', 'best_learner', 'tuning_sentences', 'pairs_by_subset']
 
-# %% ../../../nbs/engine/report/learner_sentences.ipynb #f20b37f3
+# %% ../../../nbs/engine/report/learner_sentences.ipynb #ccee7dfb
 from collections.abc import Iterator
 
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from ..data.columns import plural
 from .clauses import LINKS, by_verdict, effect, model_of, verdicts_in_words
 from .result_statistics import Statistics
-from .wording import interval_text, listed, number, quoted
+from .wording import interval_text, listed, number, quoted, the_model
 
 # %% ../../../nbs/engine/report/learner_sentences.ipynb #93774c93
 def _mean_scores(statistics: Statistics) -> pd.Series:
@@ -58,7 +58,7 @@ def pair_sentences(statistics: Statistics) -> Iterator[str]:
     for learner, rows in pairs.groupby("learner", sort=False):
         yield f"{learner} {_against_rivals(rows, statistics)}."
 
-# %% ../../../nbs/engine/report/learner_sentences.ipynb #ff1f53d6
+# %% ../../../nbs/engine/report/learner_sentences.ipynb #56e3650e
 def _seen_from(pairs: pd.DataFrame, learner: str) -> pd.DataFrame:
     "The pairs that hold `learner`, each as it minus its rival."
     theirs = pairs[pairs["against"] == learner]
@@ -82,7 +82,7 @@ def best_learner(statistics: Statistics) -> str:
     best, target = means.index[0], quoted(statistics.result.about.settings.target)
     lead = ", the best of those tried" if len(means) > 1 else ""
     score = f"{number(means[best])} in {name} ({_interval(statistics, best)}){lead}"
-    found = [f"Predicting {target} for rows that it had not seen, the {best} model scored {score}."]
+    found = [f"Predicting {target} for rows that it had not seen, the {the_model(best)} scored {score}."]
     pairs = _seen_from(statistics.learner_pairs.query("sizing == 'full' and folds > 0"), best)
     if len(baseline := pairs[pairs["against"] == "featureless"]):
         found.append(f"It {_against_rivals(baseline.assign(against='a guess that ignores the features'), statistics)}.")

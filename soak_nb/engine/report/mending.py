@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['mending']
 
-# %% ../../../nbs/engine/report/mending.ipynb #75e0ddf9
+# %% ../../../nbs/engine/report/mending.ipynb #a35c084e
 from collections.abc import Hashable, Iterator
 
 import pandas as pd
 
 from .result_statistics import LearnerTables
-from .wording import FEW, listed, percent, quoted, which
+from .wording import FEW, listed, percent, quoted
 
-# %% ../../../nbs/engine/report/mending.ipynb #d2f913d3
+# %% ../../../nbs/engine/report/mending.ipynb #aa1d668b
 _OUTCOMES = {
     "shifted": "A local offset and slope are enough for {}, which points to a shifted scale.",
     "enough": "A local offset and slope are enough for {}.",
@@ -34,14 +34,15 @@ def _outcome(adapted: pd.Series, other: pd.Series | None) -> str:
     return "unclear"
 
 
-def _gap_closed(adapted: pd.DataFrame, other: pd.DataFrame, total: int) -> Iterator[str]:
+def _gap_closed(learner: LearnerTables, adapted: pd.DataFrame, other: pd.DataFrame) -> Iterator[str]:
     "How much of other's gap the adapted model closes, where the verdict leaves that open."
     closed = (1 - adapted["difference"] / other["difference"][other["verdict"] == "worse"]).dropna().clip(0, 1)
     if len(closed):
         typically = "typically " if len(closed) > 1 else ""
-        yield f"For {which(closed.index, total)} they {typically}close {percent(closed.median())} of other's gap."
+        subsets = learner.statistics.which(closed.index)
+        yield f"For {subsets} they {typically}close {percent(closed.median())} of other's gap."
 
-# %% ../../../nbs/engine/report/mending.ipynb #bdb509c4
+# %% ../../../nbs/engine/report/mending.ipynb #2c4470e5
 def _rows_needed(learner: LearnerTables, subset: Hashable, against_same: pd.Series) -> int | None:
     scores = learner.own(learner.statistics.scores)
     scores = scores[(scores["train_on"] == "adapted") & (scores["test_subset"] == subset)]
@@ -69,12 +70,12 @@ def _local_rows(learner: LearnerTables, adapted: pd.DataFrame) -> Iterator[str]:
 def mending(learner: LearnerTables) -> Iterator[str]:
     "What the adapted model shows, for the subsets where other is not already good enough."
     adapted, other = (learner.against_same(kind).set_index("test_subset") for kind in ("adapted", "other"))
-    total, fine = len(adapted), other.index[other["verdict"].isin(["better", "similar"])]
+    fine = other.index[other["verdict"].isin(["better", "similar"])]
     adapted, others = adapted[~adapted.index.isin(fine)], dict(list(other.iterrows()))
     outcomes = pd.Series([_outcome(row, others.get(name)) for name, row in adapted.iterrows()], adapted.index, str)
     for outcome, sentence in _OUTCOMES.items():
         if len(names := outcomes.index[outcomes == outcome]):
-            yield sentence.format(which(names, total))
-    yield from _gap_closed(adapted[outcomes == "unclear"], other, total)
+            yield sentence.format(learner.statistics.which(names))
+    yield from _gap_closed(learner, adapted[outcomes == "unclear"], other)
     if learner.statistics.result.about.settings.curve:
         yield from _local_rows(learner, adapted[adapted["verdict"] != "worse"])

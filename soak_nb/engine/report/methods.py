@@ -17,7 +17,7 @@ from .wording import FEW, level, listed, quoted
 from ..running.records import Run
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/methods.ipynb #11ae504b
+# %% ../../../nbs/engine/report/methods.ipynb #03ad4071
 SOURCE = "Hocking, Thibault, Bodine, Arellano, Shenkin and Lindly, doi:10.1002/sam.70055"
 
 
@@ -26,7 +26,13 @@ def overview(run: Run) -> str:
     s = run.about.settings
     classes = "" if run.classes is None else f" ({plural(len(run.classes), 'class')})"
     where = "" if s.subset is None else f", in {len(run.about.subsets):,} subsets given by {quoted(s.subset)}"
-    return f"{quoted(s.target)}{classes} from {plural(len(s.features), 'feature')} of {len(run.rows):,} rows{where}"
+    features = f"from {plural(len(s.features), 'feature')} of" if s.features else "for"
+    return f"{quoted(s.target)}{classes} {features} {len(run.rows):,} rows{where}"
+
+
+def _fitted_elsewhere(run: Run) -> bool:
+    "Whether the result was made from a table of predictions, which says nothing of how they were made."
+    return not run.about.settings.features and run.about.settings.fold_source == "given"
 
 
 def _folds(run: Run) -> Iterator[str]:
@@ -37,6 +43,8 @@ def _folds(run: Run) -> Iterator[str]:
         yield f"{'Rows' if s.group is None else 'Groups'} were assigned at random to {s.folds} folds" + (
             f", stratified by {listed(strata, 9)}." if strata else "."
         )
+    elif _fitted_elsewhere(run):
+        yield f"The predictions came in {plural(s.folds, 'test fold')}, from models that were fitted elsewhere."
     elif s.folds == 1:
         yield f"One test set of {plural(int(run.splits['n_test'].iloc[0]), 'row')} was held out."
     else:
@@ -45,7 +53,7 @@ def _folds(run: Run) -> Iterator[str]:
     if s.group is not None:
         yield f"No split divided any of the {run.about.n_groups:,} groups given by {quoted(s.group)}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #f1ecb6bb
+# %% ../../../nbs/engine/report/methods.ipynb #386dd77c
 def _train_sets(run: Run, kinds: list[str]) -> Iterator[str]:
     s, tested = run.about.settings, run.splits["test_subset"].unique()
     if s.subset is not None:
@@ -71,13 +79,14 @@ def _models(run: Run, metric: str) -> Iterator[str]:
     yield f"The {'learners were' if len(learners) > 1 else 'learner was'} {named}."
     if any(record.tuning for records in run.records.values() for record in records.values()):
         yield "Hyper-parameters were chosen by validation within each train set, on which the choice was refitted."
-    weighted = "" if s.weight is None else f"; rows were weighted by {quoted(s.weight)} in fits and scores"
+    uses = "scores" if _fitted_elsewhere(run) else "fits and scores"
+    weighted = "" if s.weight is None else f"; rows were weighted by {quoted(s.weight)} in {uses}"
     positive = ""
     if run.classes is not None and len(run.classes) == 2:
         positive = f", with {quoted(run.classes[1])} as the positive class"
     yield f"Predictions for the test rows were scored by {metric}{positive}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #021ce65d
+# %% ../../../nbs/engine/report/methods.ipynb #1eb13471
 def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if (tested := pairs[pairs["folds"] > 0]).empty:
         return
@@ -138,6 +147,6 @@ def methods(statistics: Statistics, pairs: pd.DataFrame) -> str:
             *_differences(statistics, pairs),
             *_crossover(statistics),
             *_across_subsets(statistics),
-            f"We used {software}, with seed {s.seed}.",
+            f"We used {software}." if _fitted_elsewhere(run) else f"We used {software}, with seed {s.seed}.",
         ]
     )

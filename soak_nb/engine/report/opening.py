@@ -5,19 +5,24 @@
 # %% auto #0
 __all__ = ['opening', 'leading_learner']
 
-# %% ../../../nbs/engine/report/opening.ipynb #da711ece
+# %% ../../../nbs/engine/report/opening.ipynb #9ab9cc2a
 from collections.abc import Iterator
 
 import pandas as pd
 
 from .clauses import DECIDED, amount, by_verdict, signed_effect
 from .result_statistics import LearnerTables, Statistics
-from .wording import MANY, level, listed, number, quoted, which
+from .wording import MANY, level, listed, number, quoted, the_model
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/opening.ipynb #ba76870c
+# %% ../../../nbs/engine/report/opening.ipynb #241947b9
 _OWN_ROWS = "training on a subset's own rows"
-_SUBJECTS = {"other": "training only on the other subsets", "all": "pooling all the subsets"}
+_SUBJECTS = {
+    "other": "training only on the other subsets",
+    "all": "pooling all the subsets",
+    "past": "training only on earlier subsets",
+    "adapted": "correcting a model of the other subsets with a local offset and slope",
+}
 _WORDS = {"better": "better", "worse": "worse", "similar": "about as good", "unclear": "not clearly different"}
 
 
@@ -29,7 +34,8 @@ def _by_subset(learner: LearnerTables, kind: str) -> str:
     rows, metric, clauses = learner.against_same(kind), learner.statistics.metric, list[str]()
     for verdict, some in by_verdict(rows):
         is_the_rest = verdict == "unclear" and clauses and len(some) > 1
-        clause = f"{_WORDS[verdict]} for {'the rest' if is_the_rest else which(some['test_subset'], len(rows))}"
+        subsets = "the rest" if is_the_rest else learner.statistics.which(some["test_subset"])
+        clause = f"{_WORDS[verdict]} for {subsets}"
         if verdict in DECIDED:
             largest = some.loc[some["difference"].abs().idxmax()]
             clause += f" (in {metric.name}, by {'as much as ' * (len(some) > 1)}{amount(largest, metric)})"
@@ -46,23 +52,23 @@ def _beats_a_guess(learner: LearnerTables) -> pd.Series:
 
 def _learns(learner: LearnerTables) -> Iterator[str]:
     settings, beats = learner.statistics.result.about.settings, _beats_a_guess(learner)
-    target, guess = quoted(settings.target), "a guess that ignores the features"
+    model, target, guess = the_model(learner.name), quoted(settings.target), "a guess that ignores the features"
     if learner.name == "featureless":
         yield f"Only {guess} was fitted, so this shows only whether {target} itself differs between subsets."
     elif beats.any():
-        subsets = which(beats.index[beats], len(beats))
-        column = f" of {quoted(settings.subset)}" if subsets.endswith("subsets") else ""
-        yield f"The {learner.name} model predicts {target} better than {guess} for {subsets}{column}."
+        subsets = learner.statistics.which(beats.index[beats])
+        column = f" of {quoted(settings.subset)}" if subsets.endswith("subsets") and settings.subset != "subset" else ""
+        yield f"The {model} predicts {target} better than {guess} for {subsets}{column}."
     elif len(beats):
-        yield f"The {learner.name} model was not shown to predict {target} better than {guess}, so it may be of no use."
+        yield f"The {model} was not shown to predict {target} better than {guess}, so it may be of no use."
 
-# %% ../../../nbs/engine/report/opening.ipynb #c9d16eba
+# %% ../../../nbs/engine/report/opening.ipynb #5c694187
 def _on_average(learner: LearnerTables, kind: str) -> Iterator[str]:
     rows = learner.against_same(kind)
     for _, row in learner.on_average(kind).iterrows():
         claim = f"{_subject(kind)} is {_WORDS[row['verdict']]} on average ({signed_effect(row, learner.statistics)})"
         contrary = by_verdict(rows[rows["verdict"].isin(set(DECIDED) - {row["verdict"]})])
-        exceptions = [f"{verdict} for {which(some['test_subset'], len(rows))}" for verdict, some in contrary]
+        exceptions = [f"{verdict} for {learner.statistics.which(some['test_subset'])}" for verdict, some in contrary]
         yield claim + (f", though {listed(exceptions)}" if exceptions else "")
 
 
@@ -71,7 +77,7 @@ def _at_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     for row in learner.own(statistics.new_subset).dropna(subset=["new_low", "new_high"]).itertuples():
         ends = f"{level(statistics.alpha)} prediction interval {number(row.new_low)} to {number(row.new_high)}"
         yield (
-            f"In a new subset like these, the {learner.name} model trained on the present ones should score about "
+            f"In a new subset like these, the {the_model(learner.name)} trained on the present ones should score about "
             f"{number(row.mean)} in {statistics.metric.name} ({ends})."
         )
 
@@ -85,15 +91,16 @@ def _compared(claims: list[str], start: str = "Compared") -> list[str]:
 def opening(learner: LearnerTables) -> str:
     "The answer for one learner, in at most three sentences."
     if not learner.has_scores:
-        return f"The {learner.name} model has no scores, so there is no answer."
-    kinds = [kind for kind in ("all", "other") if kind in learner.rivals] or learner.rivals[:2]
+        return f"The {the_model(learner.name)} has no scores, so there is no answer."
+    kinds = [kind for kind in ("past", "all", "other") if kind in learner.rivals][:2] or learner.rivals[:2]
     learns, count = list(_learns(learner)), learner.comparisons["test_subset"].nunique()
     if not kinds:
         return " ".join([*learns, f"Nothing was compared with {_OWN_ROWS}, so this run cannot say what to train on."])
     if count >= MANY and (averages := [claim for kind in kinds for claim in _on_average(learner, kind)]):
         column = quoted(learner.statistics.result.about.settings.subset)
         found = _compared(averages, f"Across {count:,} subsets of {column}, and compared")
-        expected = list(_at_a_new_subset(learner)) if _beats_a_guess(learner).any() else []
+        is_worth_saying = _beats_a_guess(learner).any() and "past" not in kinds  # other has seen the future
+        expected = list(_at_a_new_subset(learner)) if is_worth_saying else []
         return " ".join([*found, *expected] if expected else [*learns, *found])
     return " ".join([*learns, *_compared([_by_subset(learner, kind) for kind in kinds])])
 

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Statistics', 'LearnerTables']
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #9b62a68e
-from collections.abc import Hashable
+# %% ../../../nbs/engine/report/result_statistics.ipynb #d47510ff
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +15,7 @@ import pandas as pd
 from ...comparisons import COLUMNS, compare, compare_learners
 from ..inference.crossover_table import CROSSOVER_COLUMNS, crossover_test
 from .result_tables import ResultTables
+from .wording import which
 from ...metrics import Metric
 from ...splits import TRAIN_SETS
 from ...topics.across_subsets import new_subset_of, overall_of
@@ -22,7 +23,7 @@ from ...topics.calibration import calibration_of
 from ...topics.estimates import estimates_of
 from ...verdicts import answers_from
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #a26f4be8
+# %% ../../../nbs/engine/report/result_statistics.ipynb #6017868d
 _PAIR_COLUMNS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "score", "n_train", "note"]
 _NO_COMPARISONS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "score_same", "n_train_same", "differs"])
 _NO_LEARNER_PAIRS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "against", "score_against", "n_train_against"])
@@ -51,6 +52,10 @@ class Statistics:
     def learners(self) -> list[str]:
         "The learners to report on. Featureless is only the baseline, unless it is alone."
         return [name for name in self.result.about.learners if name != "featureless"] or ["featureless"]
+
+    def which(self, subsets: Iterable[Hashable]) -> str:
+        "Some of the test subsets, named or counted."
+        return which(subsets, self.result.run.splits["test_subset"].nunique())
 
     def reported(self, table: pd.DataFrame) -> pd.DataFrame:
         "The rows of those learners."

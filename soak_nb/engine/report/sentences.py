@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['subset_sentences']
 
-# %% ../../../nbs/engine/report/sentences.ipynb #2c077e26
+# %% ../../../nbs/engine/report/sentences.ipynb #5cd904d5
 from collections.abc import Iterator
 
 import pandas as pd
@@ -13,10 +13,10 @@ import pandas as pd
 from .clauses import LINKS, middle_row, model_of, signed_effect, verdicts_in_words
 from .mending import mending
 from .result_statistics import LearnerTables
-from .wording import FEW, interval_text, listed, number, quoted, which
+from .wording import FEW, interval_text, listed, number, quoted
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/sentences.ipynb #8715f41b
+# %% ../../../nbs/engine/report/sentences.ipynb #2c69c748
 def _how_good(learner: LearnerTables) -> Iterator[str]:
     statistics, kind = learner.statistics, learner.statistics.kinds[0]
     rows = learner.own(statistics.estimates).query("train_on == @kind and sizing == 'full'").dropna(subset="value")
@@ -51,7 +51,8 @@ def _learns(learner: LearnerTables) -> Iterator[str]:
     short = _short_answer(beats, rows["verdict"].isin(["similar", "worse"]))
     detail = verdicts_in_words(f"With {model_of(first)}, it", "featureless", rows, learner.statistics)
     if len(winners := pooled.query("verdict == 'better'")) > beats.sum():
-        detail += f" With {model_of('all')}, it is better for {which(winners['test_subset'], len(pooled))}."
+        subsets = learner.statistics.which(winners["test_subset"])
+        detail += f" With {model_of('all')}, it is better for {subsets}."
     yield f"Does it beat featureless? {short}. {detail}"
 
 # %% ../../../nbs/engine/report/sentences.ipynb #b0987f97
@@ -78,7 +79,7 @@ def _question(learner: LearnerTables, kind: str) -> str:
         parts += mending(learner)
     return " ".join(parts)
 
-# %% ../../../nbs/engine/report/sentences.ipynb #c3969631
+# %% ../../../nbs/engine/report/sentences.ipynb #3f06c126
 _CAUSES = {
     "subset": "The subset is the cause for {}: the crossover test shows a real difference from the rest.",
     "both": "Both the subset and the train size matter for {}: the crossover test shows a real difference from the "
@@ -97,11 +98,11 @@ def _why(learner: LearnerTables) -> Iterator[str]:
     causes = answers["gap"].mask((answers["gap"] == "unclear") & answers["test_subset"].isin(worse), "worse")
     for cause, sentence in _CAUSES.items():
         if len(names := answers.loc[causes == cause, "test_subset"]):
-            yield sentence.format(which(names, len(answers)))
+            yield sentence.format(learner.statistics.which(names))
     if len(lucky := rows.loc[rows["note"] == "may be luck", "test_subset"].unique()):
         yield (
-            f"A difference at equal train sizes for {which(lucky, len(answers))} may be luck in which train rows "
-            "were drawn, so it is left unclear."
+            f"A difference at equal train sizes for {learner.statistics.which(lucky)} may be luck in which train "
+            "rows were drawn, so it is left unclear."
         )
     if not learner.statistics.result.about.settings.equal_size and (answers["gap"] == "unclear").any():
         yield "A run with equal_size=True would show the part that train size plays."

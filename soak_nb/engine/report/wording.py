@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FEW', 'MANY', 'Sections', 'LITERAL', 'quoted', 'number', 'percent', 'level', 'interval_text', 'listed', 'which',
-           'direction', 'setting', 'emphasised', 'as_html', 'Summary']
+           'the_model', 'direction', 'setting', 'emphasised', 'as_html', 'Summary']
 
 # %% ../../../nbs/engine/report/wording.ipynb #1e410d08
 import re
@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/report/wording.ipynb #69885df3
+# %% ../../../nbs/engine/report/wording.ipynb #a2e62198
 def quoted(name: object) -> str:
     "A user's label, set apart from the sentence around it."
     return "'" + " ".join(str(name).split()).removesuffix(" 00:00:00") + "'"
@@ -67,6 +67,11 @@ def which(names: Iterable[object], total: int) -> str:
     if len(names) == total > 1:
         return "both subsets" if total == 2 else f"all {total:,} subsets"
     return listed(map(quoted, names)) if len(names) <= FEW else f"{len(names):,} of {total:,} subsets"
+
+
+def the_model(learner: str) -> str:
+    "A learner's name after 'the'."
+    return learner if str(learner).lower().endswith("model") else f"{learner} model"
 
 
 def direction(metric: Metric) -> str:
