@@ -5,15 +5,17 @@
 # %% auto #0
 __all__ = ['TRAIN_SETS', 'TRAIN_ON', 'SPLIT', 'TrainSet', 'train_and_test', 'Splits', 'kinds_asked', 'splits_of', 'soak_splits']
 
-# %% ../nbs/05_splits.ipynb #445e82a0
+# %% ../nbs/05_splits.ipynb #f7dd6814
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .engine.data.columns import ColumnName, ColumnNames, as_list, few, one_of, plural, whole_number
+from .engine.data.columns import as_list, few, one_of, plural, whole_number
+from .engine.data.inputs import Inputs, Role, RoleColumns, fold_column
 from .engine.data.roles import read_target, within_limit
+from .engine.data.tables import Data
 from .engine.drawing import COLOURS, PALETTE
 from .engine.splitting.cells import Cells, make_cells
 from .engine.splitting.pools import Pool, Pools, RowSpec, Subsets
@@ -241,16 +243,16 @@ def splits_of(
     splits.adapts = adapts
     return splits
 
-# %% ../nbs/05_splits.ipynb #728d5143
+# %% ../nbs/05_splits.ipynb #84cdc267
 def soak_splits(
-    data: pd.DataFrame,
+    data: Data,  # a table or a matrix
     *,
-    subset: ColumnName,  # the column whose values are compared
-    target: ColumnName = None,  # if it holds classes, they are kept in proportion
+    subset: Role,  # the column whose values are compared: its name or a vector, like the other roles
+    target: Role = None,  # if it holds classes, they are kept in proportion
     task: str | None = None,  # "classification" or "regression", where the target does not tell
-    group: ColumnName = None,  # rows that share its value stay on one side of every split
-    stratify: ColumnNames = None,  # columns to keep in proportion within each subset; by default the class
-    folds: int | str = 10,  # a number, or the name of a column of fold labels
+    group: RoleColumns = None,  # rows that share its value, or that of any of several, stay on one side of every split
+    stratify: RoleColumns = None,  # columns to keep in proportion within each subset; by default the class
+    folds: int | Role = 10,  # a number, or a column of fold labels
     test_subsets: Hashable
     | Iterable[Hashable] = None,  # the subsets to predict; by default all that can fill the folds
     train_on: str | Iterable[str] = TRAIN_ON,  # which of `TRAIN_SETS` to make
@@ -260,8 +262,11 @@ def soak_splits(
     seed: int = 0,
 ) -> Splits:
     "The splits of a SOAK analysis, which also work as `cv` in scikit-learn."
-    y, classes = (None, None) if target is None else read_target(data, target, task)
-    cells = make_cells(data, subset, None if classes is None else y, group, stratify, folds, test_subsets, seed)
+    inputs = Inputs(data, target=target, subset=subset, group=group, stratify=stratify, fold=fold_column(folds))
+    frame, names = inputs.frame, inputs.names
+    y, classes = (None, None) if names.target is None else read_target(frame, names.target, task)
+    y, number_or_name = None if classes is None else y, names.fold or whole_number(folds, "folds", 2)
+    cells = make_cells(frame, names.subset, y, names.group, names.stratify, number_or_name, test_subsets, seed)
     train_on = as_list(train_on if subset is not None else "same")
     for kind in kinds_asked(train_on, cells):
         if kind.adapts:

@@ -176,7 +176,7 @@ def test_splits_go_out_and_predictions_come_back(tmp_path, capsys, no_figures, n
     (lines.to_csv if is_csv else lines.to_parquet)(file, index=False)
     assert main(export) == 2 and "may hold your own work" in capsys.readouterr().err
     assert main(["score", str(file), "--metrics", "brier", "--out", str(tmp_path / "out")]) == 0
-    found = pd.read_csv(tmp_path / "out" / "scores.csv", keep_default_na=False).query("learner == 'model'")
+    found = pd.read_csv(tmp_path / "out" / "scores.csv", keep_default_na=False).query("learner == 'outside'")
     expected = soak(data, target="y", subset="site", group="plot", folds=3, learners="featureless", metrics="brier")
     assert found.value.tolist() == pytest.approx(expected.scores.value.tolist())
     assert {str(name).lstrip("'") for name in found.test_subset} == set(map(str, names))

@@ -123,6 +123,12 @@ def test_a_target_given_as_a_vector_does_not_stay_among_the_features():
     assert list(frame) == ["site", "a", "b", "y"]
 
 
+def test_vectors_go_with_columns_of_several_levels_and_a_repeated_index(by_frame):
+    frame = pd.concat({"lab": DATA[["a", "b", "y"]]}, axis=1).set_axis([0] * 120)
+    roles = VECTORS | {"target": ("lab", "y"), "weight": DATA[["w"]].to_numpy()}
+    assert_same_scores(soak(frame, **roles, **QUICK), by_frame)
+
+
 def test_exclude_leaves_columns_out(by_frame):
     assert_same_scores(soak(DATA.assign(id=range(120), z=DATA.y), exclude=["id", "z"], **NAMES, **QUICK), by_frame)
     assert_same_scores(soak(np.c_[DATA.y, X], exclude=0, **VECTORS, **QUICK), by_frame)

@@ -49,7 +49,7 @@ def table():
     ],
 )
 def test_a_round_trip_equals_soak(data, model, settings):
-    expected = soak(data, features=FEATURES, learners={"model": model}, folds=3, **settings)
+    expected = soak(data, features=FEATURES, learners={"outside": model}, folds=3, **settings)
     found = from_predictions(filled(data, model, **settings).sample(frac=1, random_state=0))
     assert_same(found.scores, expected.scores)
     assert_same(found.compare(), expected.compare())
@@ -62,7 +62,7 @@ def test_a_round_trip_equals_soak(data, model, settings):
 def test_without_subsets_it_is_plain_cross_validation():
     found = from_predictions(pl.from_pandas(filled(NUMBERS, Ridge(), subset=None)))
     assert isinstance(found, NestedResult)
-    assert_same(found.scores, nested_cv(NUMBERS, features=FEATURES, learners={"model": Ridge()}, folds=3).scores)
+    assert_same(found.scores, nested_cv(NUMBERS, features=FEATURES, learners={"outside": Ridge()}, folds=3).scores)
 
 
 def test_the_least_table_gets_its_baseline_and_a_report(table):
@@ -84,7 +84,7 @@ def test_one_probability_or_bare_classes_will_do():
     lines = filled(CLASSES, GaussianNB(), equal_size=False)
     bare = lines.assign(predicted=np.where(lines.proba_q > 0.5, "q", "p")).drop(columns=["proba_p", "proba_q"])
     both = pd.concat([lines.drop(columns="proba_q").assign(learner="one"), bare.assign(learner="bare")])
-    scores, expected = from_predictions(both).scores, from_predictions(lines).scores.query("learner == 'model'").value
+    scores, expected = from_predictions(both).scores, from_predictions(lines).scores.query("learner == 'outside'").value
     for learner in ("one", "bare"):
         assert scores[scores.learner == learner].value.tolist() == pytest.approx(expected.tolist())
     for faulty, message in [

@@ -76,7 +76,7 @@ def linked_groups(columns: list[pd.Series]) -> pd.Index:
     _, first_node = np.unique(component, return_index=True)
     return coarsest.labels[first_node[component[coarsest.codes]]]
 
-# %% ../../../nbs/engine/data/inputs.ipynb #87cabbaf
+# %% ../../../nbs/engine/data/inputs.ipynb #bbbe0bf7
 _SEVERAL = ("group", "stratify")  # the roles that may have several columns
 _FIRST_ROWS = 20  # enough to rule out nearly every column that does not repeat a vector
 
@@ -152,6 +152,7 @@ class Inputs:
 
     def _added(self, name: str, values: pd.Series | pd.Index) -> str:
         unused = next(n for n in (name if i == 1 else f"{name} {i}" for i in count(1)) if n not in self.frame.columns)
+        self.frame.columns = self.frame.columns.to_flat_index()  # a name of several levels stays one tuple
         self.frame[unused] = values.array
         return unused
 

@@ -19,8 +19,8 @@ from .split_table import CROSSOVER, SETS, TEST, TRAIN
 from ..running.fit_record import Predicted
 from ...splits import SPLIT, TRAIN_SETS
 
-# %% ../../../nbs/engine/outside/lines.ipynb #05c753bd
-_DEFAULTS = {"learner": "model", "set": TEST, "sizing": "full", "draw": 1, "rung": 0}
+# %% ../../../nbs/engine/outside/lines.ipynb #9588a7e3
+_DEFAULTS = {"learner": "outside", "set": TEST, "sizing": "full", "draw": 1, "rung": 0}
 _WORDS = {"set": SETS, "train_on": TRAIN_SETS, "sizing": ["full", "equal", "curve"]}
 
 
