@@ -293,6 +293,13 @@ def test_a_new_subset_needs_three_others_that_vary():
         assert reason in found.note and np.isnan(found.new_low)
 
 
+def test_a_loss_of_zero_among_large_ones_has_no_summary():
+    table = subsets(4, {"other": 1})
+    table["predicted"] = table.predicted.mask(table.test_subset == 0, table.observed)
+    found = new_subset_of(table, metric=METRICS["rmse"]).iloc[0]
+    assert np.isnan(found["mean"]) and "perfect" in found.note
+
+
 def test_a_summary_does_not_depend_on_units_or_on_the_root_of_a_loss():
     table = subsets(5, {"other": 1}, n=30)
     table["predicted"] += table.test_subset / 2

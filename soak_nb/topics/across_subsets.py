@@ -109,7 +109,7 @@ def overall_of(
         rows.append((learner, train_on, sizing, asked.name, *row))
     return pd.DataFrame(rows, columns=["learner", "train_on", "sizing", "metric", *Overall._fields])
 
-# %% ../../nbs/topics/across_subsets.ipynb #305d9f13
+# %% ../../nbs/topics/across_subsets.ipynb #08cffde9
 FEWEST_SUBSETS = 3  # a mean and a spread use up two, and the prediction interval needs one more
 
 
@@ -132,7 +132,10 @@ def _new_subset(scores: list[SubsetScore], scale: Scale, alpha: float) -> NewSub
         return NewSubset(note=f"too few subsets: other has a score in {len(scores)}, and {FEWEST_SUBSETS} are needed")
     if np.ptp(values) <= ROUNDING * np.abs(values).max():
         return NewSubset(float(values[0]), note="no interval: every subset has the same score")
-    y, v = linked_values([scale.standard(score) for score in scores], scale)
+    linked = linked_values([scale.standard(score) for score in scores], scale)
+    if linked is None:
+        return NewSubset(note="undefined: the scores are too far apart to summarize, as when one is perfect")
+    y, v = linked
     shared = shared_error(scores)
     own = v * (1 - shared)
     fit = random_effects(y, own)

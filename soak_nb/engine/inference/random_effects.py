@@ -91,12 +91,12 @@ def _dispersion(scores: list[SubsetScore], scale: Scale) -> float:
     relative = variance / np.where(scale.slope(value) > 0, scale.slope(value), np.inf) ** 2
     return float(np.average(units * relative, weights=units - 1))
 
-# %% ../../../nbs/engine/inference/random_effects.ipynb #527c9b2a
+# %% ../../../nbs/engine/inference/random_effects.ipynb #4787f9c0
 MOST_STEPS, SETTLED = 200, 1e-5  # settled: no fitted value would move by this many standard errors
 
 
-def linked_values(scores: list[SubsetScore], scale: Scale) -> tuple[np.ndarray, np.ndarray]:
-    "The values and variances, on the whole line, of `scores` in standard form that are not all equal."
+def linked_values(scores: list[SubsetScore], scale: Scale) -> tuple[np.ndarray, np.ndarray] | None:
+    "The values and variances, on the whole line, of `scores` in standard form that differ; None if none settle."
     value, units = np.array([(score.value, score.units) for score in scores]).T
     dispersion = max(_dispersion(scores, scale), ROUNDING * value.var() if scale.name == "plain" else ROUNDING)
     linked = scale.link((units * value + value.mean()) / (units + 1))  # a start that is off the ends of the range
@@ -107,9 +107,9 @@ def linked_values(scores: list[SubsetScore], scale: Scale) -> tuple[np.ndarray, 
         found = random_effects(y, v)
         step = found.mean + found.tau2 / (found.tau2 + v) * (y - found.mean) - linked
         if np.abs(step).max() < SETTLED * found.se:
-            break
+            return y, v
         linked = linked + step / 2  # whole steps can swing to and fro
-    return y, v
+    return None
 
 # %% ../../../nbs/engine/inference/random_effects.ipynb #9e8fdca4
 def shared_error(scores: list[SubsetScore]) -> float:
