@@ -34,7 +34,7 @@ from soak_nb.engine.figure_layout import (
 )
 from .lanes import is_one_subset, with_lines
 
-# %% ../../../nbs/engine/figures/outcomes.ipynb #9a628940
+# %% ../../../nbs/engine/figures/outcomes.ipynb #362432a5
 def _together(predictions: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     "The rows of the subsets that have every train set, as if they were one, and a sentence for the key."
     kinds = predictions.groupby("test_subset", observed=True)["train_on"].nunique()
@@ -44,7 +44,7 @@ def _together(predictions: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 
 def _weights(predictions: pd.DataFrame) -> pd.Series | float:
-    return predictions["weight"] if "weight" in predictions else 1.0
+    return predictions.get("weight", 1.0)
 
 
 class ModelPanels(NamedTuple):
@@ -146,8 +146,9 @@ def merged_rows(predictions: pd.DataFrame, low: float, high: float) -> pd.DataFr
     cells = rows.groupby([*_MODEL, "observed_cell", "predicted_cell"], sort=False, observed=True)
     return cells.agg({"observed": "mean", "predicted": "mean", "weight": "sum"}).reset_index()
 
-# %% ../../../nbs/engine/figures/outcomes.ipynb #edbc5f2b
+# %% ../../../nbs/engine/figures/outcomes.ipynb #2d038dc4
 _STACKED_SQUARE = 1.4  # inches, so that five subsets fit on a printed page
+_MOST_SHAPES = 500  # more marks are stored as one image, since each takes about 700 bytes in SVG
 _FAINTEST = 0.3  # the opacity of the lightest mark
 
 
@@ -185,6 +186,9 @@ def plot_predictions(
         p9.ggplot(marks, p9.aes("predicted", "observed", colour="line"))
         + squares.page(width, f"Predicted {name}", f"Observed {name}", key)
         + squares.parts((ends.min(), ends.max()))
-        + [p9.geom_point(p9.aes(alpha="opacity"), size=1.2, stroke=0), p9.scale_alpha_identity()]
+        + [
+            p9.geom_point(p9.aes(alpha="opacity"), size=1.2, stroke=0, raster=len(marks) > _MOST_SHAPES),
+            p9.scale_alpha_identity(),
+        ]
         + p9.scale_colour_manual(list(legend.values["colour"]), limits=list(legend.labels), guide=None)
     )
