@@ -1917,6 +1917,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                         'soak_nb/engine/learning/staged.py'),
                                                 'soak_nb.engine.learning.staged.TreeStages.responses': ( 'engine/learning/staged.html#treestages.responses',
                                                                                                          'soak_nb/engine/learning/staged.py'),
+                                                'soak_nb.engine.learning.staged._node_sums': ( 'engine/learning/staged.html#_node_sums',
+                                                                                               'soak_nb/engine/learning/staged.py'),
                                                 'soak_nb.engine.learning.staged._unit_free': ( 'engine/learning/staged.html#_unit_free',
                                                                                                'soak_nb/engine/learning/staged.py')},
             'soak_nb.engine.learning.text_features': { 'soak_nb.engine.learning.text_features._reads_documents': ( 'engine/learning/text_features.html#_reads_documents',

@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.tree import DecisionTreeRegressor
 
 from soak_nb import seal
 from soak_nb.engine.data.dataset import Dataset, as_dataset
@@ -93,6 +94,14 @@ def test_one_wild_cell_leaves_trees_unchanged(name):
     largest, wild = X.dose[:180].idxmax(), X.copy()
     wild.loc[largest, "dose"] = 99999999
     np.testing.assert_allclose(held_out(name, wild, y), held_out(name, X, y), atol=1e-9)
+
+
+def test_a_tree_with_gaps_is_scikit_learns():
+    X, y = clinic()
+    X = X[["dose"]].mask(X.smoker == "yes")
+    ours = BUILT_IN["tree"].factory(None, 0).refit(as_dataset(X, y, False).whole(), 2)
+    theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=3).fit(X, y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
 
 
 def test_neighbors_with_two_binary_features_and_rows_sorted_by_class():

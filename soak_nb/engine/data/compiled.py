@@ -15,17 +15,17 @@ from numba import njit, types
 from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
-# %% ../../../nbs/engine/data/compiled.ipynb #8a8c51bf
+# %% ../../../nbs/engine/data/compiled.ipynb #4c4a4948
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
 def _compiled(function: Callable[Arguments, Returned], fastmath: set[str] | bool) -> Callable[Arguments, Returned]:
-    compile_ = partial(njit, function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)
+    compile_ = partial(njit, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)
     try:
-        return compile_(cache=True)
+        return compile_(cache=True)(function)
     except RuntimeError:  # numba found no folder that it may write to
-        return compile_(cache=False)
+        return compile_(cache=False)(function)
 
 
 def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -6,14 +6,14 @@
 __all__ = ['FEWEST_ROWS_IN_A_LEAF', 'STEPS_PER_UNIT', 'Stages', 'StagedModel', 'StagedSearch', 'NeighborStages', 'Neighbors',
            'TreeStages', 'Tree', 'BoostingStages', 'Boosting']
 
-# %% ../../../nbs/engine/learning/staged.ipynb #dc31cd18
+# %% ../../../nbs/engine/learning/staged.ipynb #b08f1ffc
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 from ..data.dataset import Part
 from ..data.encoding import Encoded, dense_rows, encoded
@@ -104,7 +104,7 @@ class Neighbors(StagedSearch):
     name, stages = "neighbors", NeighborStages
     parameter, values = "n_neighbors", (100, 70, 50, 30, 20, 15, 10, 7, 5, 3, 2, 1)
 
-# %% ../../../nbs/engine/learning/staged.ipynb #1ba70fc7
+# %% ../../../nbs/engine/learning/staged.ipynb #1b461360
 FEWEST_ROWS_IN_A_LEAF = 3
 STEPS_PER_UNIT = 2**16  # too fine to move a split, and coarse enough for exact sums of a million products
 
@@ -113,6 +113,17 @@ def _unit_free(y: np.ndarray) -> np.ndarray:
     "`y` from its median, in units of its typical distance from there. No outlier moves either."
     distance = y - np.quantile(y, 0.5, method="lower")
     return distance / np.quantile(np.abs(distance[distance != 0]), 0.5, method="lower")
+
+
+def _node_sums(fit: BaseDecisionTree, ranks: np.ndarray, values: np.ndarray) -> np.ndarray:
+    "The sum of `values` over each node's rows: first at the leaves, then level by level up to the root."
+    tree = fit.tree_
+    leaf, depth = tree.apply(ranks), tree.compute_node_depths()
+    sums = np.column_stack([np.bincount(leaf, column, tree.node_count) for column in values.T])
+    for level in range(depth.max() - 1, 0, -1):
+        forks = np.flatnonzero((depth == level) & (tree.children_left > 0))
+        sums[forks] = sums[tree.children_left[forks]] + sums[tree.children_right[forks]]
+    return sums
 
 
 class TreeStages(Stages):
@@ -127,14 +138,14 @@ class TreeStages(Stages):
         fit = kind(max_depth=max(values), min_samples_leaf=FEWEST_ROWS_IN_A_LEAF, random_state=0)
         tree = fit.fit(ranks, target, rounded_weight).tree_
 
-        passes = tree.decision_path(ranks).T  # nodes by rows
-        node_weight = passes @ weight
+        sums = _node_sums(fit, ranks, np.column_stack([votes, np.ones(len(x))]) * weight[:, None])
+        node_votes, node_weight = sums[:, :-1], sums[:, -1]
         forks = np.zeros(tree.node_count, FORK)
         forks["column"], forks["threshold"] = tree.feature.clip(0), tree.threshold
         forks["left"], forks["right"] = tree.children_left, tree.children_right
         saw_gaps = self.ranker.has_gaps[forks["column"]]
         forks["gap_left"] = np.where(saw_gaps, tree.missing_go_to_left, node_weight[forks["left"]] / node_weight)
-        self.forest = Forest(forks, passes @ (votes * weight[:, None]) / node_weight[:, None])
+        self.forest = Forest(forks, node_votes / node_weight[:, None])
 
     def responses(self, x: np.ndarray) -> Iterator[np.ndarray]:
         from soak_nb.engine.learning.trees import add_leaf_values
