@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['Role', 'RoleColumns', 'fold_column', 'linked_groups', 'RoleNames', 'Inputs']
 
-# %% ../../../nbs/engine/data/inputs.ipynb #4b17828c
-from collections.abc import Hashable
+# %% ../../../nbs/engine/data/inputs.ipynb #ccda659c
+from collections.abc import Hashable, Sized
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pandas.api.types import is_hashable, is_list_like
 from scipy.sparse import coo_array, csr_array, issparse
 from scipy.sparse.csgraph import connected_components
@@ -22,9 +21,9 @@ from .dataset import Dataset, as_weights, in_form
 from .roles import ONE_TARGET, Roles, feature_names, read_features, read_target
 from .tables import Data, as_array, converted, in_pandas
 
-# %% ../../../nbs/engine/data/inputs.ipynb #da92af5b
-Role: TypeAlias = ColumnName | ArrayLike  # a column's name, or one value for each row
-RoleColumns: TypeAlias = Role | list[Role]  # one or several
+# %% ../../../nbs/engine/data/inputs.ipynb #d6f4ff37
+Role: TypeAlias = ColumnName | Sized  # a column's name, or one value for each row
+RoleColumns: TypeAlias = Role | list  # one, or a list of them
 
 _Vector: TypeAlias = pd.Series | pd.Index | pd.api.extensions.ExtensionArray | np.ndarray
 
