@@ -9,6 +9,9 @@ from sklearn.model_selection import cross_validate
 
 from soak_nb import soak, soak_splits
 from soak_nb.engine.data.columns import Coded
+from soak_nb.engine.data.dataset import Dataset
+from soak_nb.engine.learning.linear import Linear
+from soak_nb.engine.running.plan import Plan
 from soak_nb.engine.splitting import pools as pools_module
 from soak_nb.engine.splitting.cells import make_cells
 from soak_nb.nested import inner_splits
@@ -222,3 +225,16 @@ def test_samples_of_many_subsets_are_right_and_read_few_rows(group, monkeypatch)
             else:
                 assert abs((y[train] == "b").sum() - 0.298 * len(train)) < 2
     assert max(read) < 200
+
+
+@pytest.mark.parametrize("n_subsets, n_folds", [(2, 3), (9, 11), (70, 2), (3, 25)])
+def test_sums_in_blocks_count_each_row_once_and_fits_are_counted_as_listed(n_subsets, n_folds):
+    rng = np.random.default_rng(n_subsets)
+    data = pd.DataFrame({"site": rng.integers(n_subsets, size=900), "fold": rng.integers(n_folds, size=900)})
+    splits = soak_splits(data, subset="site", folds="fold", test_subsets=[0, n_subsets - 1])
+    plan, linear, dataset = Plan(splits), Linear(None), Dataset(None, np.zeros(len(data)))
+    fits = plan.outer + plan.inner(linear).fits
+    assert plan.count(linear) == len({fit.key for fit in fits}) == len(fits)
+    for fit in fits[::7]:
+        part = splits.source.part(dataset, fit.train)
+        assert sorted(part.summed("rows", lambda piece: piece.rows, np.concatenate)) == list(part.rows)

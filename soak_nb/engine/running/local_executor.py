@@ -87,7 +87,7 @@ def surviving(attempt: Callable[[Iterator[int]], Results[Answer]], todo: list[in
             yield from list(attempt(iter([i]))) or [(i, Lost())]
         flying.clear()
 
-# %% ../../../nbs/engine/running/local_executor.ipynb #7da286a7
+# %% ../../../nbs/engine/running/local_executor.ipynb #b236905f
 @lru_cache(maxsize=1)
 def _mapped(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
@@ -110,11 +110,11 @@ def _place(times: list[float], total: int, threads: bool, warm: bool) -> Literal
     left = each * (total - len(times))
     mostly_unlocked = each > 0.004  # below this, threads spend much of a request waiting for Python's lock
     too_brief_for_processes = left < (4 if warm else 10)  # seconds in which they would make up for their start
-    if threads and (mostly_unlocked or too_brief_for_processes):
-        worth_handing_over = median(recent) > 0.0018 or each > 0.01  # else the lock costs more than a core gains
-        return "threads" if worth_handing_over else "here"
-    seconds_to_start = 0.5 if warm else 5
-    return "processes" if left > seconds_to_start else "here"
+    worth_handing_over = each > 0.01 or median(recent) > 0.0018  # else the lock costs more than a core gains
+    if threads and worth_handing_over and (mostly_unlocked or too_brief_for_processes):
+        return "threads"
+    pays_for_the_start = 0.5 if warm else 5  # seconds: with two cores, twice what a start takes
+    return "processes" if left > pays_for_the_start else "here"
 
 
 class Local(Executor[Data]):
