@@ -2691,8 +2691,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'soak_nb/engine/running/worker.py'),
                                                'soak_nb.engine.running.worker.failed': ( 'engine/running/worker.html#failed',
                                                                                          'soak_nb/engine/running/worker.py'),
-                                               'soak_nb.engine.running.worker.final_fit': ( 'engine/running/worker.html#final_fit',
-                                                                                            'soak_nb/engine/running/worker.py'),
                                                'soak_nb.engine.running.worker.global_seed': ( 'engine/running/worker.html#global_seed',
                                                                                               'soak_nb/engine/running/worker.py')},
             'soak_nb.engine.splitting.balance': { 'soak_nb.engine.splitting.balance.Puzzle': ( 'engine/splitting/balance.html#puzzle',
