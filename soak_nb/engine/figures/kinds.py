@@ -152,7 +152,7 @@ def _splits(chosen: Selection, width: float) -> p9.ggplot:
     shares = [Shares(cells([tested], held), cells(subsets, ~held)) for subsets in trained]
     return plot_shares(shown, shares, about.subsets, folds, width)
 
-# %% ../../../nbs/engine/figures/kinds.ipynb #208146ba
+# %% ../../../nbs/engine/figures/kinds.ipynb #bf91d68b
 class FigureKind(NamedTuple):
     "A kind of figure."
 
@@ -178,9 +178,7 @@ KINDS = {
         "Differences",
         "Each model's test score minus that of its reference, the zero line. The fill of a mark is its verdict.",
     ),
-    "estimates": FigureKind(
-        _estimates, "Scores with intervals", "How good each model is on rows that it has not seen."
-    ),
+    "estimates": FigureKind(_estimates, "Scores", "How good each model is on rows that it has not seen."),
     "calibration": FigureKind(
         _calibration,
         "Calibration curves",
@@ -212,7 +210,7 @@ KINDS = {
     ),
     "scores": FigureKind(
         _scores,
-        "Scores",
+        "Scores by fold",
         "The test score of each fold, beside a baseline that ignores the features.",
         reported=lambda chosen: False,
     ),
