@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeRegressor
 import soak_nb
 from benchmarks.calibration import print_head, print_row
 from benchmarks.populations import Design
-from soak_nb.metrics import METRICS, Outcomes
+from soak_nb.metrics import Outcomes
 from soak_nb.topics.across_subsets import new_subset_of, overall_of
 from soak_nb.topics.calibration import calibration_of
 from soak_nb.topics.estimates import estimates_of
@@ -247,8 +247,8 @@ def read_study(setting, seed):
     new_rows = [
         rows.outcomes([others[i % len(others)]] if setting.spread else others) for i, rows in enumerate(populations)
     ]
-    judged = np.linspace(0, len(kinds) - 1, JUDGED).round().tolist()
-    some = result.predictions.query("learner == 'model' and sizing == 'full' and test_subset in @judged")
+    judged = np.linspace(0, len(kinds) - 1, JUDGED).round().astype(int).tolist()
+    some = result.predictions.query(f"learner == 'model' and sizing == 'full' and test_subset in {judged}")
     for metric in result.metrics:
         for row in estimates_of(some, metric=metric).itertuples():
             truth = true_score(metric, list(outcomes[row.test_subset, row.train_on, "full"].values()))
