@@ -14,7 +14,7 @@ from .clauses import model_of
 from .result_statistics import LearnerTables
 from .wording import FEW, MANY, listed, quoted
 
-# %% ../../../nbs/engine/report/advice.ipynb #57768677
+# %% ../../../nbs/engine/report/advice.ipynb #cdda09a9
 class Advice(NamedTuple):
     "What to train on, for one subset."
 
@@ -24,7 +24,7 @@ class Advice(NamedTuple):
     @property
     def word(self) -> str:
         words = {"better": self.rival, "worse": "same", "similar": f"same or {self.rival}"}
-        return words.get(self.verdict, "no clear choice")
+        return words.get(self.verdict, "undecided")
 
 
 def advise(verdicts: dict[str, str]) -> Advice:

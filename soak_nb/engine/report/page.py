@@ -15,7 +15,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from .page_tables import PageTable
 from .wording import Sections, emphasised
 
-# %% ../../../nbs/engine/report/page.ipynb #829cf5db
+# %% ../../../nbs/engine/report/page.ipynb #e874f3fa
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white; margin: 0 auto; max-width: 52rem;
   padding: 1rem 1rem 4rem; overflow-wrap: anywhere }
@@ -38,7 +38,7 @@ details { border-top: 1px solid #ddd; padding: .45rem 0 } summary { cursor: poin
     linear-gradient(to left, #0005, #0000) right / 14px 100% no-repeat scroll } }
 @media screen and (max-width: 600px) {
   body { padding: .6rem .7rem 3rem } .answer { font-size: 1rem } th, td { padding: .2rem .35rem }
-  .sideways { display: block } .wide { min-width: 680px } .narrow { width: 100%; max-width: 420px } }
+  .sideways { display: block } .wide { max-width: none } .narrow { width: 100%; max-width: 420px } }
 @page { margin: 16mm }
 @media print {
   html { font-size: 13px } body { font-size: 1rem; max-width: none; padding: 0; print-color-adjust: exact }

@@ -23,7 +23,7 @@ from ...topics.calibration import calibration_of
 from ...topics.estimates import estimates_of
 from ...verdicts import answers_from
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #6017868d
+# %% ../../../nbs/engine/report/result_statistics.ipynb #8abfa4ac
 _PAIR_COLUMNS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "score", "n_train", "note"]
 _NO_COMPARISONS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "score_same", "n_train_same", "differs"])
 _NO_LEARNER_PAIRS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "against", "score_against", "n_train_against"])
@@ -55,7 +55,8 @@ class Statistics:
 
     def which(self, subsets: Iterable[Hashable]) -> str:
         "Some of the test subsets, named or counted."
-        return which(subsets, self.result.run.splits["test_subset"].nunique())
+        n_tested = self.result.run.splits["test_subset"].nunique()
+        return which(subsets, n_tested, "subsets" if n_tested == len(self.result.about.subsets) else "tested subsets")
 
     def reported(self, table: pd.DataFrame) -> pd.DataFrame:
         "The rows of those learners."

@@ -79,7 +79,7 @@ def _question(learner: LearnerTables, kind: str) -> str:
         parts += mending(learner)
     return " ".join(parts)
 
-# %% ../../../nbs/engine/report/sentences.ipynb #3f06c126
+# %% ../../../nbs/engine/report/sentences.ipynb #e8d13bca
 _CAUSES = {
     "subset": "The subset is the cause for {}: the crossover test shows a real difference from the rest.",
     "both": "Both the subset and the train size matter for {}: the crossover test shows a real difference from the "
@@ -88,7 +88,7 @@ _CAUSES = {
     "none": "There is no gap to explain for {}.",
     "worse": "The model of the other subsets is worse for {}, but train size or luck may be why: no crossover test "
     "shows a real difference from the rest.",
-    "unclear": "No cause can be named for {}.",
+    "unclear": "The cause of any gap is unclear for {}.",
 }
 
 

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/report/wording.ipynb #a2e62198
+# %% ../../../nbs/engine/report/wording.ipynb #a84080f8
 def quoted(name: object) -> str:
     "A user's label, set apart from the sentence around it."
     return "'" + " ".join(str(name).split()).removesuffix(" 00:00:00") + "'"
@@ -61,12 +61,12 @@ FEW = 3  # more names than this, each with its numbers, make a sentence that can
 MANY = 6  # from this many subsets on, a reader wants the average more than each one's verdict
 
 
-def which(names: Iterable[object], total: int) -> str:
+def which(names: Iterable[object], total: int, noun: str = "subsets") -> str:
     "A few subsets by name, or how many of the `total` they are."
     names = list(names)
     if len(names) == total > 1:
-        return "both subsets" if total == 2 else f"all {total:,} subsets"
-    return listed(map(quoted, names)) if len(names) <= FEW else f"{len(names):,} of {total:,} subsets"
+        return f"both {noun}" if total == 2 else f"all {total:,} {noun}"
+    return listed(map(quoted, names)) if len(names) <= FEW else f"{len(names):,} of {total:,} {noun}"
 
 
 def the_model(learner: str) -> str:
