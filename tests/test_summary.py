@@ -273,7 +273,7 @@ def test_a_loaded_result_says_the_same_and_cannot_refit(tmp_path):
 def test_outside_predictions_claim_no_features_or_seed():
     table = run(equal_size=False).predictions.query("learner == 'ols'").drop(columns="learner")
     summary = from_predictions(table).summary()
-    assert summary.startswith("Answer\nThe model predicts") and "would add the crossover test" in summary
+    assert summary.startswith("Answer\nThe outside model predicts") and "would add the crossover test" in summary
     assert not re.search("0 features|seed|splitter", summary.sections["Methods"][0])
 
 

@@ -86,7 +86,7 @@ def _models(run: Run, metric: str) -> Iterator[str]:
         positive = f", with {quoted(run.classes[1])} as the positive class"
     yield f"Predictions for the test rows were scored by {metric}{positive}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #1eb13471
+# %% ../../../nbs/engine/report/methods.ipynb #b019df59
 def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if (tested := pairs[pairs["folds"] > 0]).empty:
         return
@@ -121,7 +121,10 @@ def _crossover(statistics: Statistics) -> Iterator[str]:
 
 def _across_subsets(statistics: Statistics) -> Iterator[str]:
     if statistics.estimates["low"].count():
-        yield "A single score's interval came from the influence of its test rows, on a scale that keeps it in range."
+        yield (
+            "A single score's interval came from the influence of its test rows, on a scale that keeps it in range, "
+            "with the variance doubled where those rows also trained the other folds' models."
+        )
     if statistics.overall["low"].count():
         yield "Averages over subsets gave each subset equal weight."
     if statistics.new_subset["new_low"].count():
