@@ -25,7 +25,7 @@ from .topics.nested_result import NestedResult
 if TYPE_CHECKING:
     from distributed import Client
 
-# %% ../nbs/16_analysis.ipynb #fadadc93
+# %% ../nbs/16_analysis.ipynb #662fd7f7
 def soak(
     data: Data,  # a pandas, Polars or Arrow table, a NumPy array or a SciPy sparse matrix
     *,
@@ -88,7 +88,7 @@ def soak(
     result.study = study
     return result
 
-# %% ../nbs/16_analysis.ipynb #2d83426d
+# %% ../nbs/16_analysis.ipynb #38649381
 def nested_cv(
     data: Data,
     *,

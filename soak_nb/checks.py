@@ -37,7 +37,7 @@ class Check:
         lines = [f"{plural(len(found), 'finding')}:" if found else "No findings.", *found, "", "Rows in each fold:"]
         return "\n".join([*lines, table.to_string(max_rows=60, max_cols=20), "", f"Fits: {fits}."])
 
-# %% ../nbs/10_checks.ipynb #322b44d2
+# %% ../nbs/10_checks.ipynb #3bd113bb
 def check(
     data: Data,
     *,
@@ -61,7 +61,7 @@ def check(
     findings = pd.DataFrame(first + study.findings, columns=Finding._fields)
     return Check(counts_of(study.dataset, study.cells), study.fits, findings)
 
-# %% ../nbs/10_checks.ipynb #a18dcdd5
+# %% ../nbs/10_checks.ipynb #7f65e4a0
 def trial(
     data: Data,
     *,
