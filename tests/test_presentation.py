@@ -84,7 +84,7 @@ def test_a_failed_learner_spares_the_report(tmp_path):
     assert (
         "&lt;i&gt;out of ink" in page
         and "<i>" not in page
-        and "Scores with intervals" in titles(page)
+        and "Observed against predicted" in titles(page)
         and "Differences" not in titles(page)
     )
     with pytest.raises(ValueError, match="is a folder"):
@@ -96,9 +96,9 @@ def test_partial_runs(full, nested, jobs, tmp_path):
     for result in (cut_short(full, jobs), cut_short(nested, jobs)):
         assert "incomplete" in result._repr_html_()
     page = cut_short(full, jobs).report(tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.index("incomplete") < page.index("In detail") and ("Scores with intervals" in titles(page)) == bool(
-        jobs
-    )
+    assert page.index("incomplete") < page.index("In detail") and (
+        "Observed against predicted" in titles(page)
+    ) == bool(jobs)
 
 
 def test_nested(nested, tmp_path):
