@@ -238,7 +238,7 @@ def test_an_object_with_only_fit_and_predict_is_a_learner():
     "change, settings, kind",
     [
         ({"a": lambda d: d.a.round(1).astype(str) + " kg"}, {}, "labels"),
-        ({"y": lambda d: d.y > d.y.quantile(0.92)}, {}, "rare class"),
+        ({"y": lambda d: d.y > d.y.quantile(0.92)}, {"metrics": "error_rate"}, "rare class"),
         ({"g": lambda d: d.site + (d.index % 2).astype(str)}, {"group": "g", "folds": 2}, "small subset"),
     ],
 )

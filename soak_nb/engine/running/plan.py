@@ -112,7 +112,7 @@ def _crossover(splits: Splits) -> Wanted | None:
             sets.append((train, crossover_rows(cells, subset, fold)))
     return Wanted(table.iloc[positions].drop(columns="n_test").reset_index(drop=True), sets)
 
-# %% ../../../nbs/engine/running/plan.ipynb #d1f02582
+# %% ../../../nbs/engine/running/plan.ipynb #6817cdac
 def shares_inner_fits(learner: Learner) -> bool:
     "Whether the learner validates on the other outer folds."
     return isinstance(learner, Search) and learner.cv is None and learner.repeats == 1
@@ -131,7 +131,7 @@ def _layout(train_folds: tuple[tuple[int, ...], ...], filled: tuple[bool, ...]) 
 
 
 def _inner_plan(pool: Pool, outer: list[PlannedFit], layout: Nesting) -> InnerPlan:
-    fits, places = [], {}
+    fits, places = [], dict[tuple[RowSpec, RowSpec], Place]()
     for subtrain, held in layout.validates_on.items():
         sides = [RowSpec(pool, validation.folds) for validation in held]
         fits.append(fit := PlannedFit.of(RowSpec(pool, subtrain.folds), sides, len(sides)))
