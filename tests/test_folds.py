@@ -102,7 +102,7 @@ def test_bad_groups_are_refused(groups, message):
         ({"folds": 1}, "at least 2"),
         ({"folds": 9}, "9 folds from 4 rows"),
         ({"folds": 2, "stratify": "S"}, "Did you mean 's'"),
-        ({"folds": 2, "stratify": np.zeros(4)}, "not in the data"),
+        ({"folds": 2, "stratify": np.zeros(3)}, "stratify"),
         ({"folds": 2, "subset": "s"}, "'s' has 2 missing values"),
         ({"folds": 2, "seed": -1}, "seed must be"),
     ],

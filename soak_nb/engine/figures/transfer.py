@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['transfer_losses', 'pools', 'plot_transfer']
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #2089b6af
+# %% ../../../nbs/engine/figures/transfer.ipynb #026b6040
 import numpy as np
 import pandas as pd
 import plotnine as p9
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from ...comparisons import _perfect, check_margin, default_margin
+from ...comparisons import check_margin, default_margin, perfect_or_guess
 from soak_nb.engine.figure_layout import (
     BAR_LENGTH,
     COLOUR_BAR,
@@ -36,7 +36,7 @@ from ..inference.score_tables import metric_of
 from ..report.wording import number
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #aa44a433
+# %% ../../../nbs/engine/figures/transfer.ipynb #6c6e9b11
 def transfer_losses(
     transfers: pd.DataFrame,  # one learner's rows of `result.transfers`, on one metric
     higher_is_better: bool | None = None,  # needed only for a metric that is not known by name
@@ -59,7 +59,7 @@ def transfer_losses(
     ]
     best = (np.maximum if metric.higher_is_better else np.minimum)(table["score"], table["own"])
     landmarks = table["test_subset"].map(pd.Series(dtype=float) if featureless is None else featureless)
-    defaults = [default_margin(score, _perfect(metric, score), plain) for score, plain in zip(best, landmarks)]
+    defaults = [default_margin(score, perfect_or_guess(metric, score), plain) for score, plain in zip(best, landmarks)]
     table = table.assign(difference=table["score"] - table["own"], margin=defaults if margin is None else margin)
     worse = -table["difference"] if metric.higher_is_better else table["difference"]
     return table.assign(loss=(worse / table["margin"]).mask(worse == 0, 0)).reset_index(drop=True)

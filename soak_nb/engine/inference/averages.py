@@ -23,7 +23,7 @@ from .subset_scores import Addend, addend, groups_span_subsets, joined
 from ...metrics import Metric
 from ...significance import ROUNDING, Estimate, UnitEffects, row_test
 
-# %% ../../../nbs/engine/inference/averages.ipynb #fbee337e
+# %% ../../../nbs/engine/inference/averages.ipynb #ad884d72
 def mean_of_terms(terms: list[Addend]) -> UnitEffects:
     "The effect of each unit on the plain mean of the `terms`."
     unit, count = pd.factorize(np.concatenate([term.units for term in terms]))[0], len(terms)
@@ -31,7 +31,8 @@ def mean_of_terms(terms: list[Addend]) -> UnitEffects:
     share = np.bincount(unit, np.concatenate([e.share for e in each])) / count
     effect = np.bincount(unit, np.concatenate([e.effect / np.sqrt(1 - e.share) for e in each])) / count
     value, step = float(np.mean([e.value for e in each])), float(np.mean([e.step for e in each])) / count
-    return UnitEffects(value, effect * np.sqrt(1 - share), share, step)
+    bias = float(np.mean([e.bias for e in each]))  # unlike noise, it does not average out
+    return UnitEffects(value, effect * np.sqrt(1 - share), share, step, bias)
 
 # %% ../../../nbs/engine/inference/averages.ipynb #e14271db
 def in_common_blocks(metric: Metric, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
