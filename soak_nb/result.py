@@ -16,7 +16,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from .engine.data.columns import one_of
-from .engine.learning.estimators import Estimator
+from .engine.learning.wrappers.estimator_parts import Estimator
 from .engine.report.advice import advice_sentences
 from .engine.report.caveats import caveats
 from .engine.report.learner_sentences import pairs_by_subset

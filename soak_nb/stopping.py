@@ -16,13 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
-from .engine.learning.boosters import predict_arguments
-from .engine.learning.estimators import Estimator, Features, Vector, Wrapper, last_step
-from .engine.learning.fitting import positive_last, seeded
-from .engine.learning.group_safety import check_group_safe
-from .engine.learning.own_loss import own_loss
-from .engine.learning.rounds import Rounds, check_stoppable, own_limits, rounds_of, stopping_split
-from .engine.learning.routing import check_weights
+from .engine.learning.wrappers.booster_libraries import predict_arguments
+from .engine.learning.wrappers.calling import positive_last, seeded
+from .engine.learning.wrappers.estimator_parts import Estimator, Features, Vector, Wrapper, last_step
+from .engine.learning.wrappers.group_safety import check_group_safe
+from .engine.learning.wrappers.own_loss import own_loss
+from .engine.learning.wrappers.rounds import Rounds, check_stoppable, own_limits, rounds_of, stopping_split
+from .engine.learning.wrappers.weight_routing import check_weights
 from .engine.splitting.validation import Validation, check_validation
 from .metrics import Metric, MetricLike, Outcomes, as_metric
 

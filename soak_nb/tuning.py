@@ -18,11 +18,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from .engine.data.columns import one_of, whole_number
 from .engine.data.dataset import Part, as_dataset
-from .engine.learning.estimators import Candidate, Estimator, Features, ParameterValues, Vector, Wrapper
-from .engine.learning.fitting import positive_last
 from .engine.learning.grid import Grid
 from .engine.learning.protocol import Curve, Learner, Model, Search, Untuned, lined_up, storable
-from .engine.learning.training import check_fittable
+from .engine.learning.wrappers.calling import positive_last
+from soak_nb.engine.learning.wrappers.estimator_parts import (
+    Candidate,
+    Estimator,
+    Features,
+    ParameterValues,
+    Vector,
+    Wrapper,
+)
+from .engine.learning.wrappers.safe_fit import check_fittable
 from .engine.splitting.validation import Validation, check_validation, validation_splits
 from .metrics import Metric, MetricLike, as_metric
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import BaseCrossValidator, ShuffleSplit, Stratified
 from sklearn.utils import all_estimators, get_tags
 
 import soak_nb.engine.running.worker
-from soak_nb.engine.learning.group_safety import _Fixed
+from soak_nb.engine.learning.wrappers.group_safety import _Fixed
 
 FEATURES, SEED = ["a", "b", "c"], 3
 SETTINGS = {

@@ -18,9 +18,9 @@ from sklearn.preprocessing import StandardScaler
 
 from soak_nb import EarlyStopped, Tuned
 from soak_nb.engine.data.dataset import as_dataset
-from soak_nb.engine.learning.estimators import last_step
-from soak_nb.engine.learning.fitting import seeded
-from soak_nb.engine.learning.training import fitted
+from soak_nb.engine.learning.wrappers.calling import seeded
+from soak_nb.engine.learning.wrappers.estimator_parts import last_step
+from soak_nb.engine.learning.wrappers.safe_fit import fitted
 from soak_nb.engine.splitting.validation import validation_splits
 
 lightgbm, xgboost, catboost = (pytest.importorskip(name) for name in ("lightgbm", "xgboost", "catboost"))

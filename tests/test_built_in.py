@@ -22,11 +22,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 from soak_nb import seal
 from soak_nb.engine.data.dataset import Dataset, as_dataset
-from soak_nb.engine.learning.built_in import BUILT_IN
-from soak_nb.engine.learning.fitted import BuiltInClassifier, BuiltInRegressor, UnknownValues
-from soak_nb.engine.learning.linear import Linear
-from soak_nb.engine.learning.nearest import mean_votes, voters
-from soak_nb.engine.learning.staged import Boosting
+from soak_nb.engine.learning.built_in.as_estimator import BuiltInClassifier, BuiltInRegressor, UnknownValues
+from soak_nb.engine.learning.built_in.linear import Linear
+from soak_nb.engine.learning.built_in.neighbor_votes import mean_votes, voters
+from soak_nb.engine.learning.built_in.staged import Boosting
+from soak_nb.engine.learning.built_in.table import BUILT_IN
 from soak_nb.tuning import fit_learner
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning:soak_nb", "error::RuntimeWarning")
@@ -269,7 +269,7 @@ def test_small_validation_sets_do_not_end_their_curves_by_chance(monkeypatch):
         return fit_learner(learner, rows)[0].penalty
 
     with_stops = [chosen(seed) for seed in range(2)]
-    monkeypatch.setattr("soak_nb.engine.learning.linear.PATIENCE", np.inf)
+    monkeypatch.setattr("soak_nb.engine.learning.built_in.linear.PATIENCE", np.inf)
     assert with_stops == [chosen(seed) for seed in range(2)]
 
 
@@ -279,7 +279,7 @@ def test_kernels_run_without_a_folder_for_the_cache(tmp_path):
     code = """
 import numba.core.caching as caching, numpy as np
 caching.CacheImpl._locator_classes = caching.CacheImpl._locator_classes[:1]
-import soak_nb.engine.lasso.path, soak_nb.engine.learning.boosted_trees, soak_nb.engine.learning.nearest
+import soak_nb.engine.lasso.path, soak_nb.engine.learning.built_in.boosted_trees, soak_nb.engine.learning.built_in.neighbor_votes
 from soak_nb.engine.lasso.loss import dot
 assert dot(np.ones(3), np.ones(3)) == 3 and dot.stats.cache_path is None
 """

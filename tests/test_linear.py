@@ -19,7 +19,7 @@ from soak_nb.engine.lasso.estimators import L1Classifier, L1Regressor
 from soak_nb.engine.lasso.moments import measure
 from soak_nb.engine.lasso.path import at_penalty, stretches, whole_path
 from soak_nb.engine.lasso.standard import from_moments, from_rows
-from soak_nb.engine.learning.linear import Linear
+from soak_nb.engine.learning.built_in.linear import Linear
 from soak_nb.tuning import fit_learner
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning")
@@ -237,9 +237,7 @@ def test_parts_without_weight(classify):
 
 
 def test_numba_loads_with_the_first_fit():
-    code = (
-        "import sys, soak_nb.engine.learning.linear, soak_nb.engine.lasso.estimators; sys.exit('numba' in sys.modules)"
-    )
+    code = "import sys, soak_nb.engine.learning.built_in.linear, soak_nb.engine.lasso.estimators; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

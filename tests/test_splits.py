@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_validate
 from soak_nb import soak, soak_splits
 from soak_nb.engine.data.columns import Coded
 from soak_nb.engine.data.dataset import Dataset
-from soak_nb.engine.learning.linear import Linear
+from soak_nb.engine.learning.built_in.linear import Linear
 from soak_nb.engine.running.plan import Plan
 from soak_nb.engine.splitting import pools as pools_module
 from soak_nb.engine.splitting.cells import make_cells

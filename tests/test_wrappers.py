@@ -36,8 +36,8 @@ from sklearn.svm import SVC, SVR
 
 from soak_nb import EarlyStopped, Tuned
 from soak_nb.engine.data.dataset import as_dataset
-from soak_nb.engine.learning.fitting import predict
 from soak_nb.engine.learning.learners import as_learner, described
+from soak_nb.engine.learning.wrappers.calling import predict
 from soak_nb.metrics import METRICS
 from soak_nb.tuning import fit_learner
 

@@ -17,12 +17,12 @@ from ..engine.data.dataset import Dataset, Part
 from ..engine.data.inputs import Inputs, Role, RoleColumns
 from ..engine.data.roles import check_encodable, labels_settle_positive
 from ..engine.data.tables import Data
-from ..engine.learning.built_in import BUILT_IN
-from ..engine.learning.estimators import Estimator
-from ..engine.learning.fitting import predict, seeded, tell_positive
+from ..engine.learning.built_in.table import BUILT_IN
 from ..engine.learning.learners import GivenLearner, as_learner, by_name, task_of
-from ..engine.learning.text_features import form_for
-from ..engine.learning.training import check_fittable, fitted
+from ..engine.learning.wrappers.calling import predict, seeded, tell_positive
+from ..engine.learning.wrappers.estimator_parts import Estimator
+from ..engine.learning.wrappers.safe_fit import check_fittable, fitted
+from ..engine.learning.wrappers.text_features import form_for
 from ..holdouts import at_random, set_sizes
 from ..metrics import Metric, MetricLike, as_metrics, check_positive
 from ..stopping import EarlyStopped

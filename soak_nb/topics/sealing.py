@@ -18,8 +18,8 @@ from ..engine.data.columns import ColumnName, ColumnNames, as_list, coded, colum
 from ..engine.data.dataset import Dataset, as_weights, in_form
 from ..engine.data.inputs import Inputs, Role
 from ..engine.data.tables import Data
-from ..engine.learning.estimators import Estimator
-from ..engine.learning.fitting import positive_last, predict
+from ..engine.learning.wrappers.calling import positive_last, predict
+from ..engine.learning.wrappers.estimator_parts import Estimator
 from ..holdouts import Holdout
 from ..metrics import Metric, MetricLike, as_metrics
 

@@ -34,7 +34,7 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from soak_nb import Tuned, soak
-from soak_nb.engine.learning.staged import Boosting, Neighbors, Tree
+from soak_nb.engine.learning.built_in.staged import Boosting, Neighbors, Tree
 
 SUBSET = {"canada_fires": "image", "spam": "predefined_set", "aztrees": "region3", "vowel": "predefined_set"}
 COMMAND = Path(sys.executable).with_name("soak-nb")

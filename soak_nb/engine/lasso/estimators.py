@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.dataset import as_dataset
-from ..learning.preparing import weighted_rows
+from ..learning.built_in.feature_preparation import weighted_rows
 
 # %% auto #0
 __all__ = ['L1Regressor', 'L1Classifier']

@@ -19,9 +19,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..data.dataset import Part, as_dataset
-from .estimators import Estimator, Features, last_step, variants
-from .fitted import BuiltInEstimator
-from .fitting import _NEVER, aligned
+from .built_in.as_estimator import BuiltInEstimator
+from .wrappers.calling import _NEVER, aligned
+from .wrappers.estimator_parts import Estimator, Features, last_step, variants
 from ...topics.adapting import Adaptation, Outputs
 
 # %% ../../../nbs/engine/learning/adapted_model.ipynb #8e5fd66b

@@ -26,7 +26,7 @@ from soak_nb.engine.figure_layout import (
     suits_log_axis,
     text_width,
 )
-from .estimators import Candidate
+from .wrappers.estimator_parts import Candidate
 
 # %% ../../../nbs/engine/learning/candidates_picture.ipynb #9778cbc4
 _SETS = ["subtrain", "validation"]

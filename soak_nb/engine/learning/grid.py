@@ -17,11 +17,18 @@ from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
 from ..data.dataset import Part
-from .estimators import Candidate, Estimator, Features, last_step, parts, with_settings
-from .fitting import is_pairwise, predict, seeded
-from .head import Head
 from .protocol import Curve, Search, without_addresses
-from .training import fitted, needs_validation_rows
+from .wrappers.calling import is_pairwise, predict, seeded
+from soak_nb.engine.learning.wrappers.estimator_parts import (
+    Candidate,
+    Estimator,
+    Features,
+    last_step,
+    parts,
+    with_settings,
+)
+from .wrappers.pipeline_head import Head
+from .wrappers.safe_fit import fitted, needs_validation_rows
 from ..splitting.validation import Validation
 from ...metrics import Metric
 

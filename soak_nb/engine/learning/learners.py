@@ -21,8 +21,11 @@ from sklearn.utils import get_tags
 
 from ..data.columns import few, one_of
 from ..data.dataset import Dataset, Part
-from .built_in import BUILT_IN
-from soak_nb.engine.learning.estimators import (
+from .built_in.table import BUILT_IN
+from .grid import Grid
+from .protocol import Learner, Untuned, without_addresses
+from .wrappers.calling import seeded, tell_positive
+from soak_nb.engine.learning.wrappers.estimator_parts import (
     Estimator,
     is_estimator,
     is_plain_search,
@@ -31,11 +34,8 @@ from soak_nb.engine.learning.estimators import (
     parameters,
     parts,
 )
-from .fitting import seeded, tell_positive
-from .grid import Grid
-from .protocol import Learner, Untuned, without_addresses
-from .routing import has_said
-from .training import check_fittable, fitted
+from .wrappers.safe_fit import check_fittable, fitted
+from .wrappers.weight_routing import has_said
 from ..splitting.validation import DEFAULT_FOLDS
 from ...metrics import METRICS, Metric
 from ...tuning import Tuned, candidates_of, fit_learner

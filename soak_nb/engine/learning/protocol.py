@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.dataset import Part
-from .estimators import Candidate, Estimator
-from .fitting import predict
+from .wrappers.calling import predict
+from .wrappers.estimator_parts import Candidate, Estimator
 from ..splitting.validation import Validation, validation_splits
 from ...metrics import Metric, Outcomes
 

@@ -15,8 +15,8 @@ import pandas as pd
 from ..data.columns import Coded, coded
 from ..data.dataset import Dataset, Part
 from ..data.tables import Data, converted
-from ..learning.built_in import BUILT_IN
-from ..learning.featureless import Featureless
+from ..learning.built_in.featureless import Featureless
+from ..learning.built_in.table import BUILT_IN
 from .completeness import check_complete, places_of
 from .lines import Lines, predictions_in, read_lines
 from .split_table import CROSSOVER, TEST

@@ -10,8 +10,8 @@ from collections.abc import Hashable
 
 from ..data.columns import few, one_of
 from ..learning.adapted_model import adapted_to, check_adaptable
-from ..learning.estimators import Estimator
 from ..learning.protocol import Curve, Learner, Search
+from ..learning.wrappers.estimator_parts import Estimator
 from .local_executor import one_thread
 from .plan import shares_inner_fits
 from .study import Study

@@ -20,9 +20,9 @@ from ..data.dataset import Dataset
 from ..data.inputs import Inputs, Role, RoleColumns, fold_column
 from ..data.roles import check_encodable, labels_settle_positive
 from ..data.tables import Data
-from ..learning.built_in import BUILT_IN
+from ..learning.built_in.table import BUILT_IN
 from ..learning.learners import GivenLearner, as_learner, described, named, task_of
-from ..learning.text_features import form_for, vectorized
+from ..learning.wrappers.text_features import form_for, vectorized
 from .about import About, RecordedMetric, RecordedSettings, versions
 from .feature_findings import Finding, feature_findings, near_twins
 from .fit_record import FitRecord
