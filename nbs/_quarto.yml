@@ -7,8 +7,10 @@ format:
     theme: default
     css: styles.css
     toc: true
+    toc-depth: 2
     html-math-method: mathml
-    filters: [offline.lua]
+    filters: [offline.lua, lessons.lua]
+    include-after-body: scrolling.html
     grid:
       sidebar-width: 270px
       body-width: 980px

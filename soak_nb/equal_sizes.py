@@ -15,7 +15,7 @@ def smallest(sizes: Mapping[str, int]) -> str:
     "The train set whose number of rows is the common size."
     return min(sizes, key=sizes.__getitem__)
 
-# %% ../nbs/06_equal_sizes.ipynb #8895a247
+# %% ../nbs/06_equal_sizes.ipynb #79c0acf0
 FEWEST_ROWS = 2  # one row has no variation to learn from
 
 

@@ -44,7 +44,7 @@ def rows_asked(size: float, n: int, argument: str) -> int:
         raise ValueError(f"{argument} must be a share from 0 to below 1, or a whole number of rows, not {size!r}.")
     return max(int(float(size) * n + 0.5), int(float(size) > 0))
 
-# %% ../nbs/04_holdouts.ipynb #5d5d9efa
+# %% ../nbs/04_holdouts.ipynb #401c0f52
 def set_sizes(n: int, validation: float, test: float) -> np.ndarray:
     "The numbers of subtrain, validation and test rows."
     held = [rows_asked(validation, n, "validation"), rows_asked(test, n, "test")]

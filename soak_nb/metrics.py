@@ -64,11 +64,11 @@ class Metric:
             return np.nan, f"undefined: the metric returned {value}"
         return value, self.caution(o) if self.caution else ""
 
-# %% ../nbs/02_metrics.ipynb #a671830a
+# %% ../nbs/02_metrics.ipynb #e6046d7d
 def squared_error(o: Outcomes) -> np.ndarray:
     return (o.observed - o.predicted) ** 2
 
-
+# %% ../nbs/02_metrics.ipynb #2f28600b
 def mean_loss(name: str, loss: RowValues, task: str, **facts: Any) -> Metric:
     "The metric that is the weighted mean of `loss`."
     return Metric(
@@ -278,7 +278,7 @@ def built_in_name(metric: Metric) -> str | None:
     "The key of `metric` in `METRICS`, whatever it has been renamed to; None for a user's own."
     return next((key for key, entry in METRICS.items() if replace(entry, name=metric.name) == metric), None)
 
-# %% ../nbs/02_metrics.ipynb #f3d4d552
+# %% ../nbs/02_metrics.ipynb #42359a58
 RARE_SHARE = 0.2  # below this, few rows' probabilities reach one half
 
 

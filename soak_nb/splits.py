@@ -38,7 +38,7 @@ class TrainSet(NamedTuple):
     needs_order: bool = False  # whether it relies on subsets running from earlier to later
     adapts: str | None = None  # the kind whose model these rows only correct, if they have none of their own
 
-# %% ../nbs/05_splits.ipynb #822bf4c9
+# %% ../nbs/05_splits.ipynb #13b5eeff
 _KINDS = [
     TrainSet(
         "same",
