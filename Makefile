@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 QUARTO_ENV := $(if $(shell command -v quarto),,.quarto-env)
 WITH_QUARTO := PATH="$(BIN):$$PATH" $(if $(QUARTO_ENV),micromamba run -p "$(CURDIR)/$(QUARTO_ENV)")
 
-.PHONY: demo test test-slow test-oldest export docs readme benchmark
+.PHONY: demo test test-slow test-oldest export docs readme benchmark calibration
 
 demo: .venv-demo/installed
 	.venv-demo/bin/soak-nb demo
@@ -38,6 +38,10 @@ readme: .venv/installed $(QUARTO_ENV)
 
 benchmark: .venv/installed
 	"$(BIN)/python" tests/benchmarks/speed.py
+
+calibration: .venv/installed
+	cd tests && export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 && "$(BIN)/python" -m benchmarks.calibration \
+		&& "$(BIN)/python" -m benchmarks.calibration --power && "$(BIN)/python" -m benchmarks.study_coverage
 
 .venv/installed: EXTRAS = [dask,dev]
 %/installed: settings.ini setup.py pyproject.toml

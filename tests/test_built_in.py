@@ -279,7 +279,8 @@ def test_kernels_run_without_a_folder_for_the_cache(tmp_path):
     code = """
 import numba.core.caching as caching, numpy as np
 caching.CacheImpl._locator_classes = caching.CacheImpl._locator_classes[:1]
-import soak_nb.engine.lasso.path, soak_nb.engine.learning.built_in.boosted_trees, soak_nb.engine.learning.built_in.neighbor_votes
+import soak_nb.engine.lasso.path
+from soak_nb.engine.learning.built_in import boosted_trees, neighbor_votes
 from soak_nb.engine.lasso.loss import dot
 assert dot(np.ones(3), np.ones(3)) == 3 and dot.stats.cache_path is None
 """

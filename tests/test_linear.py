@@ -237,7 +237,8 @@ def test_parts_without_weight(classify):
 
 
 def test_numba_loads_with_the_first_fit():
-    code = "import sys, soak_nb.engine.learning.built_in.linear, soak_nb.engine.lasso.estimators; sys.exit('numba' in sys.modules)"
+    code = "import sys, soak_nb.engine.learning.built_in.linear, soak_nb.engine.lasso.estimators"
+    code += "; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

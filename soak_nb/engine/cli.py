@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import soak_nb
 
-# %% ../../nbs/engine/cli.ipynb #2f92b33b
+# %% ../../nbs/engine/cli.ipynb #bbee7f3c
 def _number_or_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
@@ -35,11 +35,10 @@ class _Option(NamedTuple):
     how: dict[str, Any]  # further keywords of `add_argument`
 
 
-_LEARNERS = "linear (the default), linear_1se (the SOAK paper's, which keeps fewer features), neighbors, tree, boosting"
+_LEARNERS = "such as linear (the default), linear_1se (the SOAK paper's), neighbors, tree or boosting"
 _METRICS = (
-    "the main one first. For numbers: rmse (the default), mse, mae, r2, poisson_deviance. For classes: error_rate (the "
-    "default), auc (the default if one of two classes holds under a fifth of the rows), accuracy, balanced_accuracy, "
-    "log_loss, brier, sensitivity, specificity, precision, f1, average_precision"
+    "the main one first, such as rmse (the default for numbers), mae, r2, error_rate (the default for classes), auc "
+    "(the default if one of two classes holds under a fifth of the rows), log_loss, sensitivity or f1"
 )
 _TRAIN_ON = (
     "by default same, other and all; also past (the earlier subsets, if they are numbers or dates) and adapted (other, "

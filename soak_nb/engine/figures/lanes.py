@@ -165,7 +165,7 @@ def subset_rows(
     shown = in_lanes(shown, pd.Series(pd.factorize(shown["test_subset"])[0]), legend.labels)
     return SubsetRows(shown.assign(title=shown["panel"], panel=found.panels.title(shown["panel"])), found, legend, note)
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #59a83a8f
+# %% ../../../nbs/engine/figures/lanes.ipynb #55238713
 NO_SCORES = "There are no scores to draw. See result.summary() for the cause."
 
 
@@ -181,7 +181,8 @@ def difference_axis(table: pd.DataFrame, higher_is_better: bool | None, what: st
     "The title of an axis of differences."
     metric = metric_of(table.assign(value=0.0), None, higher_is_better)
     left, right = ("worse", "better") if metric.higher_is_better else ("better", "worse")
-    return f"← {left}        {right} →\nTest {short(metric.name, 24)} {what}"
+    gap = "\N{NO-BREAK SPACE}" * 8  # plain spaces collapse in an SVG file
+    return f"← {left}{gap}{right} →\nTest {short(metric.name, 24)} {what}"
 
 
 def level(alpha: float) -> str:

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Advice', 'advise', 'advice_by_subset', 'advice_sentences']
 
-# %% ../../../nbs/engine/report/advice.ipynb #0ed6bebd
+# %% ../../../nbs/engine/report/advice.ipynb #359f2d6b
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ..data.columns import plural
 from .clauses import model_of
 from .result_statistics import LearnerTables
-from .wording import FEW, MANY, listed, quoted
+from .wording import FEW, MANY_SUBSETS, listed, quoted
 
 # %% ../../../nbs/engine/report/advice.ipynb #cdda09a9
 class Advice(NamedTuple):
@@ -77,7 +77,7 @@ def _for_these_subsets(learner: LearnerTables) -> Iterator[str]:
         sentence = _ADVICE[advice.verdict].format(subsets=subsets, rival=model_of(advice.rival), same=model_of("same"))
         yield sentence + default
 
-# %% ../../../nbs/engine/report/advice.ipynb #b907b9ca
+# %% ../../../nbs/engine/report/advice.ipynb #e086193c
 def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     if (other := learner.against_same("other")).empty:
         return
@@ -91,7 +91,7 @@ def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
         yield "This study does not show that such a model matches a local one everywhere, so check it there."
     else:
         yield "Such a model did about as well as a local one, or better, in every subset tested."
-    if len(other) < MANY:
+    if len(other) < MANY_SUBSETS:
         yield f"With {plural(len(other), 'subset')} tested, little can be said of the score to expect there."
     if "past" in learner.rivals:
         yield "If it comes later in time, the past model's scores are the better guide."

@@ -86,7 +86,7 @@ def _models(run: Run, metric: str) -> Iterator[str]:
         positive = f", with {quoted(run.classes[1])} as the positive class"
     yield f"Predictions for the test rows were scored by {metric}{positive}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #b019df59
+# %% ../../../nbs/engine/report/methods.ipynb #08141087
 def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if (tested := pairs[pairs["folds"] > 0]).empty:
         return
@@ -95,8 +95,11 @@ def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
         yield (
             f"The mean difference over folds between two fitted models was given a {confidence} t interval, with its "
             f"variance taken over test {units} (Bayle, Bayle, Janson and Mackey, 2020) and doubled to allow for rows "
-            "that train each other's models. The doubling is soak_nb's own."
+            "that train each other's models. The doubling is soak_nb's own, as are the allowances that it adds for "
+            "the bias of small test sets and, in a rate, for one unseen disagreement."
         )
+    if (tested["note"] == "heavy tail").any():
+        yield "No verdict was given where five test rows or fewer carried over half of the loss."
     if "folds" in used:
         yield (
             f"Where only fold scores were available, {confidence} intervals came from the corrected t-test of Nadeau "

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['opening', 'leading_learner']
 
-# %% ../../../nbs/engine/report/opening.ipynb #9ab9cc2a
+# %% ../../../nbs/engine/report/opening.ipynb #d14f7b0f
 from collections.abc import Iterator
 
 import pandas as pd
 
 from .clauses import DECIDED, amount, by_verdict, signed_effect
 from .result_statistics import LearnerTables, Statistics
-from .wording import MANY, level, listed, number, quoted, the_model
+from .wording import MANY_SUBSETS, level, listed, number, quoted, the_model
 from ...splits import TRAIN_SETS
 
 # %% ../../../nbs/engine/report/opening.ipynb #241947b9
@@ -62,7 +62,7 @@ def _learns(learner: LearnerTables) -> Iterator[str]:
     elif len(beats):
         yield f"The {model} was not shown to predict {target} better than {guess}, so it may be of no use."
 
-# %% ../../../nbs/engine/report/opening.ipynb #5c694187
+# %% ../../../nbs/engine/report/opening.ipynb #6f8b142b
 def _on_average(learner: LearnerTables, kind: str) -> Iterator[str]:
     rows = learner.against_same(kind)
     for _, row in learner.on_average(kind).iterrows():
@@ -96,7 +96,7 @@ def opening(learner: LearnerTables) -> str:
     learns, count = list(_learns(learner)), learner.comparisons["test_subset"].nunique()
     if not kinds:
         return " ".join([*learns, f"Nothing was compared with {_OWN_ROWS}, so this run cannot say what to train on."])
-    if count >= MANY and (averages := [claim for kind in kinds for claim in _on_average(learner, kind)]):
+    if count >= MANY_SUBSETS and (averages := [claim for kind in kinds for claim in _on_average(learner, kind)]):
         column = quoted(learner.statistics.result.about.settings.subset)
         found = _compared(averages, f"Across {count:,} subsets of {column}, and compared")
         is_worth_saying = _beats_a_guess(learner).any() and "past" not in kinds  # other has seen the future
