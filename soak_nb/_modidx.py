@@ -2570,6 +2570,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'soak_nb/engine/running/records.py'),
                                                 'soak_nb.engine.running.records.Served': ( 'engine/running/records.html#served',
                                                                                            'soak_nb/engine/running/records.py'),
+                                                'soak_nb.engine.running.records._by_class': ( 'engine/running/records.html#_by_class',
+                                                                                              'soak_nb/engine/running/records.py'),
                                                 'soak_nb.engine.running.records._prediction_table': ( 'engine/running/records.html#_prediction_table',
                                                                                                       'soak_nb/engine/running/records.py'),
                                                 'soak_nb.engine.running.records._repeated': ( 'engine/running/records.html#_repeated',

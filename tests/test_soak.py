@@ -322,3 +322,11 @@ def test_a_failure_to_predict_the_crossover_sample_only_leaves_its_fold_out():
 
 def test_a_search_over_many_folds_validates_on_ten():
     assert check(sites((50, 50)), target="y", features="a", folds=100).fits["linear"] <= 100 + 100 * 10
+
+
+def test_decision_values_of_many_classes_reach_the_statistics():
+    from sklearn.linear_model import RidgeClassifier
+
+    result = soak(sites(classes=3), learners=RidgeClassifier(), metrics="auc", equal_size=False)
+    assert {"decision_p", "decision_q", "decision_r"} <= set(result.predictions)
+    assert set(result.compare().test) == {"rows"}

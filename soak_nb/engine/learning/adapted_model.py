@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['outputs_of', 'check_adaptable', 'AdaptedEstimator', 'AdaptedRegressor', 'AdaptedClassifier', 'adapted_to']
 
-# %% ../../../nbs/engine/learning/adapted_model.ipynb #e134c124
+# %% ../../../nbs/engine/learning/adapted_model.ipynb #8928b984
 from dataclasses import replace
 from typing import Self
 
@@ -20,11 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data.dataset import Part, as_dataset
 from .built_in.as_estimator import BuiltInEstimator
-from .wrappers.calling import _NEVER, aligned
+from .wrappers.calling import UNSEEN_CLASS_DECISION, aligned
 from .wrappers.estimator_parts import Estimator, Features, last_step, variants
 from ...topics.adapting import Adaptation, Outputs
 
-# %% ../../../nbs/engine/learning/adapted_model.ipynb #8e5fd66b
+# %% ../../../nbs/engine/learning/adapted_model.ipynb #3503b329
 def outputs_of(predicted: np.ndarray, proba: np.ndarray | None, decision: np.ndarray | None, classify: bool) -> Outputs:
     "The most telling of a model's predictions."
     if not classify:
@@ -33,7 +33,8 @@ def outputs_of(predicted: np.ndarray, proba: np.ndarray | None, decision: np.nda
         return Outputs(proba, are_probabilities=True)
     if decision is None:
         raise ValueError("The model gives neither probabilities nor a decision value for each class to adapt.")
-    decision = np.where(np.abs(decision) < abs(_NEVER), decision, 0)  # a class that it never saw has only an offset
+    # A class that the model never saw has only an offset.
+    decision = np.where(np.abs(decision) < abs(UNSEEN_CLASS_DECISION), decision, 0)
     return Outputs(decision if decision.ndim == 2 else np.c_[np.zeros(len(decision)), decision])
 
 

@@ -87,7 +87,7 @@ def scores_of(run: Run, metrics: list[Metric], splits: pd.DataFrame) -> pd.DataF
         entries += [(split, (metric.name, *_score(metric, outcomes))) for metric in metrics]
     return _table(splits, entries, ["metric", "value", "note"]).astype({"value": float})
 
-# %% ../../../nbs/engine/running/records.ipynb #77860c0d
+# %% ../../../nbs/engine/running/records.ipynb #d88ca877
 def _repeated(values: pd.Series, counts: list[int]) -> pd.api.extensions.ExtensionArray:
     if values.dtype.kind in "biufmM":
         return values.array.repeat(counts)
@@ -102,6 +102,16 @@ def _stacked(pieces: Sequence[np.ndarray | None], counts: list[int]) -> np.ndarr
     return np.concatenate(filled or [np.zeros(0, int)])
 
 
+def _by_class(
+    prefix: str, pieces: Sequence[np.ndarray | None], classes: pd.Index, counts: list[int]
+) -> dict[str, np.ndarray]:
+    "A column for each class, from matrices with one column a class."
+    return {
+        f"{prefix}_{label}": _stacked([None if piece is None else piece[:, j] for piece in pieces], counts)
+        for j, label in enumerate(classes)
+    }
+
+
 def _prediction_table(run: Run, splits: pd.DataFrame, entries: list[tuple[Served, Predicted]]) -> pd.DataFrame:
     sides, classes = [side for _, side in entries], run.classes
     counts = [len(side.row) for side in sides]
@@ -112,10 +122,13 @@ def _prediction_table(run: Run, splits: pd.DataFrame, entries: list[tuple[Served
     table["predicted"] = _stacked([side.predicted for side in sides], counts)
     if classes is not None:
         table |= {name: pd.Categorical.from_codes(table[name], classes) for name in ("observed", "predicted")}
-        for j, label in enumerate(classes):
-            table[f"proba_{label}"] = _stacked([None if s.proba is None else s.proba[:, j] for s in sides], counts)
+        table |= _by_class("proba", [side.proba for side in sides], classes, counts)
         if any(side.decision is not None for _, side in run.predicted(run.splits)):
-            table["decision"] = _stacked([side.decision for side in sides], counts)
+            decisions = [side.decision for side in sides]
+            if len(classes) == 2:
+                table["decision"] = _stacked(decisions, counts)
+            else:
+                table |= _by_class("decision", decisions, classes, counts)
     table |= {name: run.rows[name].to_numpy()[rows] for name in ("weight", "group") if name in run.rows}
     return pd.DataFrame(table, copy=False)
 

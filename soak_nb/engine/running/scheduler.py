@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_study']
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #ff1c4a57
+# %% ../../../nbs/engine/running/scheduler.ipynb #567426ee
 import warnings
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
@@ -16,7 +16,6 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from ..learning.adapted_model import check_adaptable
 from ..learning.protocol import Curve
 from .dask_executor import Cluster
 from .fit_record import Failure, FitRecord, cause_of
@@ -93,7 +92,7 @@ class _Scheduler:
         self._run(requests)
         return {fit.key: self.records[fit.key] for fit in plan.outer}
 
-# %% ../../../nbs/engine/running/scheduler.ipynb #a8f7f5b8
+# %% ../../../nbs/engine/running/scheduler.ipynb #a44d62fc
 _CHANGED = (
     "The learner {name!r} did not repeat a stored fit, so it is fitted afresh. Its code, or something that it reads, "
     "has changed, or it is random in a way that no seed fixes. In that last case, replay=False reuses its stored fits."
@@ -114,8 +113,6 @@ def _total_failure(run: Run) -> str:
 def run_study(study: Study, options: RunOptions) -> tuple[Run, pd.DataFrame]:
     "The finished run of a study, and its scores."
     run, plan = study.empty_run(), study.plan
-    for name, given in study.given.items() if plan.adapts else ():
-        check_adaptable(name, given, study.dataset.classes)
     data = WorkerData(study.dataset, plan.source, plan.sampler)
     workers = {
         name: Worker(x, study.seed, name != "featureless" and options.keep) for name, x in study.learners.items()

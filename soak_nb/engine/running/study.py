@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Labels', 'RunOptions', 'Settings', 'checked_margin', 'metrics_for', 'Study']
 
-# %% ../../../nbs/engine/running/study.ipynb #08968b18
+# %% ../../../nbs/engine/running/study.ipynb #c2d35902
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -20,6 +20,7 @@ from ..data.dataset import Dataset
 from ..data.inputs import Inputs, Role, RoleColumns, fold_column
 from ..data.roles import check_encodable, labels_settle_positive
 from ..data.tables import Data
+from ..learning.adapted_model import check_adaptable
 from ..learning.built_in.table import BUILT_IN
 from ..learning.learners import GivenLearner, as_learner, described, named, task_of
 from ..learning.wrappers.text_features import form_for, vectorized
@@ -116,7 +117,7 @@ def metrics_for(asked: object, dataset: Dataset, ranked: bool, positive_known: b
     check_positive(metrics, classes, positive_known)
     return metrics
 
-# %% ../../../nbs/engine/running/study.ipynb #400a2121
+# %% ../../../nbs/engine/running/study.ipynb #4e8a47dd
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -138,6 +139,8 @@ class Study:
             for name, x in self.given.items()
         }
         self.plan = Plan(self.splits, s.transfer, crossover)
+        for name, given in self.given.items() if self.plan.adapts else ():
+            check_adaptable(name, given, self.dataset.classes)
         self.fits = {name: self.plan.count(learner) for name, learner in self.learners.items()}
         self.findings = list(self._findings(data))
         *single, stratify = self.names
