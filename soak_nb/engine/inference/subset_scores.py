@@ -87,7 +87,7 @@ def score_from(effects: UnitEffects, units: float | None = None, scarcest: float
     note = "no interval: the score rests on one row or group" if np.isnan(variance) else ""
     return SubsetScore(effects.value, variance, degrees_of_freedom(effects), units, scarcest or units, note)
 
-# %% ../../../nbs/engine/inference/subset_scores.ipynb #49e4626f
+# %% ../../../nbs/engine/inference/subset_scores.ipynb #67e16eea
 def groups_span_subsets(predictions: pd.DataFrame) -> bool:
     "Whether any group has test rows in two subsets."
     return "group" in predictions and predictions[["group", "test_subset"]].drop_duplicates().group.duplicated().any()
@@ -96,7 +96,7 @@ def groups_span_subsets(predictions: pd.DataFrame) -> bool:
 def mutual_factor(train_on: str, groups_span: bool) -> int:
     "What the variance of a single model's score is multiplied by."
     kind = TRAIN_SETS.get(train_on)
-    has_own_rows = kind is None or 1 in kind.subsets(1, 3)  # tried on the middle one of three subsets
+    has_own_rows = kind is None or any(tested in kind.subsets(tested, 3) for tested in range(3))
     return DOUBLING if has_own_rows or groups_span else 1
 
 # %% ../../../nbs/engine/inference/subset_scores.ipynb #2e27f4f7
