@@ -27,7 +27,7 @@ def inner_splits(train: RowSpec, rows_in_fold: Sequence[int]) -> list[InnerSplit
         return []
     return [InnerSplit(train.without(*folds), RowSpec(train.pool, folds)) for folds in held_out]
 
-# %% ../nbs/09_nested.ipynb #ed37aeb4
+# %% ../nbs/09_nested.ipynb #c291915d
 class Nesting(NamedTuple):
     "Which inner fits are needed, and which outer fit reads which of their scores."
 

@@ -19,7 +19,7 @@ ROUNDING = 1e-12  # of a number's size: differences below this come from arithme
 def _varies(values: np.ndarray) -> bool:
     return bool(np.ptp(values, axis=0).max() > ROUNDING * np.abs(values).max())
 
-# %% ../../nbs/topics/adapting.ipynb #3fa4695f
+# %% ../../nbs/topics/adapting.ipynb #a8024e4e
 class Correction(NamedTuple):
     "A straight line through a model's scores."
 
