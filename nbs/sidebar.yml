@@ -27,7 +27,8 @@ website:
           - topics/adapting.ipynb
       - section: Worked examples
         contents:
-          - guides/analysis.ipynb
+          - guides/many_sites.ipynb
+          - guides/by_year.ipynb
           - guides/groups.ipynb
           - guides/sample_size.ipynb
           - guides/digits.ipynb
