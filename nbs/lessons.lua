@@ -1,7 +1,9 @@
 -- nbdev prints a signature for every exported name, and leaves out the source of `export` cells.
 -- We fold that source under its section, and outside the engine show the signatures of public names only.
 
-local ROOT = quarto.project.directory .. "/.."
+-- nbdev renders a temporary copy of the notebooks, so we find the repository through its installed package.
+local FIND_ROOT = "import soak_nb; print(soak_nb.__path__[0], end='/..')"
+local ROOT = pandoc.pipe("python", { "-c", FIND_ROOT }, "")
 -- Users get these from a function, and never call their constructors.
 local ONLY_RETURNED = " Check Chosen Holdout Metric NestedResult RepeatedLook Result SealedTest Splits "
 
