@@ -99,7 +99,7 @@ def _not_plain_numbers(X: Features) -> list[int]:
     dtypes = [] if issparse(X) else X.dtypes
     return [i for i, dtype in enumerate(dtypes) if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf")]
 
-# %% ../../../nbs/engine/data/encoding.ipynb #d787944b
+# %% ../../../nbs/engine/data/encoding.ipynb #c266ec3b
 MOST_SPARSE_SHARE = 0.1  # with more non-zeros than this, dense loops are faster and take little more memory
 
 
@@ -109,6 +109,16 @@ class Encoded(NamedTuple):
     layout: Layout
     matrix: Matrix
     marks: csr_array  # true at each indicator that is 1, and at each missing number
+
+    def marked_in(self, rows: np.ndarray) -> np.ndarray:
+        "For each column, whether one of the `rows` has a mark there."
+        marked = np.zeros(self.layout.width, bool)
+        if self.marks.nnz:  # `marks[rows].indices`, without the checks that would take most of the time for few rows
+            ends = self.marks.indptr[rows + 1]
+            counts = ends - self.marks.indptr[rows]
+            offsets = (ends - counts.cumsum()).repeat(counts)
+            marked[self.marks.indices[offsets + np.arange(len(offsets))]] = True
+        return marked
 
 
 def _numbers(frame: pd.DataFrame, layout: Layout) -> np.ndarray:

@@ -43,7 +43,7 @@ def _approach(top: float, penalty: float) -> np.ndarray:
     strides = int(STRIDES_PER_DECADE * np.log10(max(top / penalty, 1)))
     return penalty * 10 ** (np.arange(strides, -1, -1) / STRIDES_PER_DECADE)
 
-# %% ../../../nbs/engine/lasso/path.ipynb #de41dabb
+# %% ../../../nbs/engine/lasso/path.ipynb #c004734f
 class LassoPath(NamedTuple):
     "Linear models at falling penalties."
 
@@ -80,11 +80,12 @@ class LassoPath(NamedTuple):
 
     def squared_errors(self, rows: Moments) -> np.ndarray:
         "`losses` from the moments of the rows, which have the target as their last column."
-        target = len(rows.centre) - 1
-        centred = around([rows.take(np.append(self.columns, target))], np.append(self.mean, self.intercept[0]))
-        error = np.column_stack([self.coef[:, 0] / self.scale, np.full(len(self.coef), -1)])  # in terms of the columns
+        columns = np.concatenate([self.columns, [len(rows.centre) - 1]])
+        centred = around([rows.take(columns)], np.concatenate([self.mean, self.intercept[0]]))
+        error = np.full((len(self.coef), len(columns)), -1.0)  # in terms of the columns
+        error[:, :-1] = self.coef[:, 0] / self.scale
         gram = centred.gram[: error.shape[1], : error.shape[1]]
-        return (error @ gram * error).sum(axis=1).clip(0)
+        return np.maximum((error @ gram * error).sum(axis=1), 0)
 
 # %% ../../../nbs/engine/lasso/path.ipynb #043d774e
 NO_CORRELATION = 1e-7  # the precision that features are stored in

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEW_COLUMNS', 'FEW_VALUES', 'Scaling', 'Standardised', 'from_rows', 'from_moments']
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #ee3046fa
+# %% ../../../nbs/engine/lasso/standard.ipynb #544ae02c
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from ..data.compiled import vector_kernel
 from ..data.encoding import Matrix
 from .coordinates import SparseColumns, SparseProblem, correlate_sparse
 from .loss import Problem, correlate, null_scores
-from .moments import Moments, stand_ins, standardise, summarise
+from .moments import Moments, square, stand_ins, standardise, summarise
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #802ded2d
+# %% ../../../nbs/engine/lasso/standard.ipynb #11b2164d
 class Scaling(NamedTuple):
     "The columns of a matrix that vary, with their means and standard deviations."
 
@@ -34,7 +34,7 @@ def _spread(variance: np.ndarray) -> np.ndarray:
 
 def _scaling(mean: np.ndarray, variance: np.ndarray) -> Scaling:
     scale = _spread(variance)
-    columns = np.flatnonzero(scale)
+    (columns,) = scale.nonzero()
     return Scaling(columns, mean[columns], scale[columns])
 
 
@@ -147,7 +147,7 @@ def _sparse_columns(x: csc_array, scaling: Scaling) -> SparseColumns:
     _fill_columns(x.indptr, x.indices, x.data, scaling, n, out)
     return out
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #67871bf6
+# %% ../../../nbs/engine/lasso/standard.ipynb #3a251645
 FEW_COLUMNS = 150  # about where the two solvers take equal time on indicators
 FEW_VALUES = 2**22  # 32 MB as a dense copy
 
@@ -198,10 +198,12 @@ def from_moments(
 ) -> Standardised:
     "Tall data for least squares, as a few rows that stand in for them."
     target = len(rows.centre) - 1
-    variance = rows.gram.diagonal()[: target + 1] / rows.weight
-    scaling, unit = _scaling(rows.centre[:target], variance[:target]), _spread(variance[target:])[0] or 1.0
-    kept, scale = np.append(scaling.columns, target), np.append(scaling.scale, unit)
-    z = stand_ins(rows.take(kept).gram[: len(kept), : len(kept)] / np.outer(scale, scale * rows.weight))
+    spread = _spread(rows.gram.diagonal()[: target + 1] / rows.weight)
+    unit = spread[target] = spread[target] or 1.0
+    (kept,) = spread.nonzero()
+    scale = spread[kept]
+    scaling = Scaling(kept[:-1], rows.centre[kept[:-1]], scale[:-1])
+    z = stand_ins(square(rows.gram, kept) / (scale[:, None] * (scale * rows.weight)))
     x = np.zeros(z.shape, np.float32)  # the features are centred, so the intercept has nothing to do
     x[1:] = z[:-1]
     return Standardised(

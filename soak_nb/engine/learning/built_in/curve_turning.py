@@ -13,20 +13,25 @@ import numpy as np
 from ...data.dataset import Part
 from ..protocol import Curve
 
-# %% ../../../../nbs/engine/learning/built_in/curve_turning.ipynb #f610ff89
+# %% ../../../../nbs/engine/learning/built_in/curve_turning.ipynb #249bf938
 LEAST_RISE = 0.03  # of the best loss; on a flatter curve the search goes on, since its minimum may lie ahead
 LOSS_VARIATION = 2  # a row's loss has a standard deviation of about this many times its mean
 
 
+def _independent_rows(part: Part) -> float:
+    "How many independent rows of equal weight would give as precise a mean."
+    weight, groups = part.weight, part.groups
+    if groups is not None:
+        weight = np.bincount(groups, weight)
+    if weight is None:
+        return len(part)
+    return 1 / ((weight / weight.sum()) ** 2).sum() if weight.any() else 0
+
+
 def _clear_rise(validation: Part) -> float:
     "The share of the best loss by which a later one must be above it."
-    weight = np.ones(len(validation)) if validation.weight is None else validation.weight
-    if validation.groups is not None:
-        weight = np.bincount(validation.groups, weight)
-    if not weight.any():
-        return np.inf
-    share = weight / weight.sum()
-    return max(LEAST_RISE, LOSS_VARIATION * np.sqrt(share @ share))
+    rows = _independent_rows(validation)
+    return max(LEAST_RISE, LOSS_VARIATION / rows**0.5) if rows else np.inf
 
 
 def until_turned(
@@ -37,7 +42,7 @@ def until_turned(
     "The pieces joined, up to the first that ends clearly above the best loss."
     candidates, losses = np.zeros(0, int), np.zeros(0)
     for piece in pieces:
-        candidates, losses = np.append(candidates, piece.candidates), np.append(losses, piece.values)
+        candidates, losses = np.concatenate([candidates, piece.candidates]), np.concatenate([losses, piece.values])
         best = losses.argmin()
         far_enough = candidates[-1] - candidates[best] >= patience
         if far_enough and losses[-1] > (1 + _clear_rise(validation)) * losses[best]:

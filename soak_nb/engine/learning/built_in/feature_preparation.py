@@ -14,7 +14,7 @@ from ...data.columns import few
 from ...data.dataset import Part
 from ...data.encoding import MISSING_LABEL, Encoded, Features, Layout, as_text, dense_rows, encoded
 
-# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #e595095c
+# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #ea19306d
 def weighted_rows(part: Part) -> tuple[np.ndarray, np.ndarray]:
     "The rows of a part that have weight, and their weights."
     rows, weight = part.rows, part.weight
@@ -29,18 +29,18 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, part: Part) -> "Seen":
-        layout, _, marks = encoded(part.dataset)
+        features = encoded(part.dataset)
 
         def marked_in(piece: Part) -> np.ndarray:
-            return np.bincount(marks[weighted_rows(piece)[0]].indices, minlength=layout.width) > 0
+            return features.marked_in(weighted_rows(piece)[0])
 
-        if not marks.nnz:
-            return cls(layout, np.zeros(layout.width, bool))
-        return cls(layout, part.summed("marked", marked_in, np.logical_or.reduce))
+        if not features.marks.nnz:
+            return cls(features.layout, np.zeros(features.layout.width, bool))
+        return cls(features.layout, part.summed("marked", marked_in, np.logical_or.reduce))
 
     def unknown(self, features: Encoded, rows: np.ndarray) -> dict[int, np.ndarray]:
         "For each feature that has unknown values in `rows`, their positions among them."
-        if not features.marks.nnz:
+        if not (features.marked_in(rows) & ~self.marked).any():
             return {}
         marks = features.marks[rows].tocoo()
         new = ~self.marked[marks.col]

@@ -6,11 +6,11 @@
 __all__ = ['ROWS_PER_BLOCK', 'MOST_COLUMNS_FOR_MOMENTS', 'ROWS_PER_COLUMN_FOR_MOMENTS', 'COST_OF_A_SPARSE_VALUE', 'INTERCEPT',
            'PATIENCE', 'LinearModel', 'Linear']
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #dbfe25c1
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #40dcff96
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import tee
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from soak_nb.engine.lasso.path import LassoPath
     from soak_nb.engine.lasso.standard import Standardised
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #4e944a40
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #ffe2fbc9
 ROWS_PER_BLOCK = 2048
 MOST_COLUMNS_FOR_MOMENTS = 1000  # each cell keeps their square
 ROWS_PER_COLUMN_FOR_MOMENTS = 2  # with fewer, the rows that stand in for them save little
@@ -47,10 +47,9 @@ def _moments(part: Part) -> "Moments":
     "The moments of a part's features and target."
     from soak_nb.engine.lasso.moments import measure, pool
 
-    (layout, matrix, marks), y = encoded(part.dataset), part.dataset.y
-    gaps = part.dataset.once("gaps", lambda: np.unique(marks.indices[~layout.is_indicator[marks.indices]]))
-
     def of_rows(piece: Part) -> "Moments":
+        (layout, matrix, marks), y = encoded(part.dataset), part.dataset.y
+        gaps = part.dataset.once("gaps", lambda: np.unique(marks.indices[~layout.is_indicator[marks.indices]]))
         each = (measure(np.column_stack([dense_rows(matrix, rows), y[rows]]), w, gaps) for rows, w in _blocks(piece))
         return reduce(lambda a, b: pool([a, b]), each)
 
@@ -60,8 +59,9 @@ def _moments(part: Part) -> "Moments":
 def _by_moments(part: Part) -> bool:
     matrix = encoded(part.dataset).matrix
     columns, values_per_row = matrix.shape[1], matrix.size / matrix.shape[0]  # a sparse size counts the non-zeros
-    tall = len(part) >= ROWS_PER_COLUMN_FOR_MOMENTS * columns
-    cheaper_than_the_rows = columns**2 <= COST_OF_A_SPARSE_VALUE * len(part) * values_per_row
+    rows = len(part)
+    tall = rows >= ROWS_PER_COLUMN_FOR_MOMENTS * columns
+    cheaper_than_the_rows = columns**2 <= COST_OF_A_SPARSE_VALUE * rows * values_per_row
     return part.dataset.classes is None and columns <= MOST_COLUMNS_FOR_MOMENTS and tall and cheaper_than_the_rows
 
 
@@ -69,24 +69,26 @@ def _weightless(part: Part) -> bool:
     return part.dataset.weight is not None and not part.weight.any()
 
 
-def _standardised(part: Part) -> "Standardised":
+def _standardised(part: Part, by_moments: bool) -> "Standardised":
     from soak_nb.engine.lasso.standard import from_moments, from_rows
 
     if _weightless(part):
         raise ValueError("Every row to be fitted has weight 0. Drop the rows of weight 0 from the data.")
-    if _by_moments(part):
+    if by_moments:
         return from_moments(_moments(part))
     rows, weight = weighted_rows(part)
     y = part.dataset.y[rows].astype(float if part.dataset.classes is None else int)
     return from_rows(encoded(part.dataset).matrix, rows, y, weight)
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #3982cceb
-def _with_neutral_labels(path: "LassoPath", seen: Seen) -> "LassoPath":
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #2412ae07
+def _with_neutral_labels(path: "LassoPath", seen: Seen, marked: np.ndarray) -> "LassoPath":
+    "The path that was fitted to what was `seen`, for rows that have the labels `marked`."
     layout = seen.layout
-    if not layout.levels:
+    (unknown,) = (layout.is_indicator & marked & ~seen.marked).nonzero()
+    if not len(unknown):
         return path
     features, starts = np.unique(layout.feature_of[path.columns], return_index=True)
-    unknown = np.flatnonzero(layout.is_indicator & ~seen.marked & np.isin(layout.feature_of, features))
+    unknown = unknown[np.isin(layout.feature_of[unknown], features)]
     if not len(unknown):
         return path
     mean_effects = np.add.reduceat(path.coef * (path.mean / path.scale), starts, axis=2)
@@ -97,8 +99,10 @@ def _with_neutral_labels(path: "LassoPath", seen: Seen) -> "LassoPath":
         scale=np.append(path.scale, np.ones(len(unknown))),
     )
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #fa13a5ce
-def _curve(path: "LassoPath", part: Part, by_moments: bool) -> Curve:
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #7ba010ea
+def _curve(path: "LassoPath", seen: Seen, part: Part, by_moments: bool) -> Curve:
+    if seen.layout.levels:
+        path = _with_neutral_labels(path, seen, Seen.of(part).marked)
     if by_moments:
         moments = _moments(part)
         return Curve(path.candidates, path.squared_errors(moments) / moments.weight)
@@ -108,7 +112,7 @@ def _curve(path: "LassoPath", part: Part, by_moments: bool) -> Curve:
     total = sum(path.losses(matrix, rows, part.dataset.y[rows], w) for rows, w in blocks)
     return Curve(path.candidates, np.asarray(total) / (sum(w.sum() for _, w in blocks) or 1))
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #3fe04b84
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #485f9f51
 INTERCEPT = "(intercept)"
 
 
@@ -117,6 +121,15 @@ def _mirrors(seen: Seen) -> list[np.ndarray]:
     spans = (seen.layout.columns_of(feature) for feature in seen.layout.levels)
     known = (span.start + np.flatnonzero(seen.marked[span]) for span in spans)
     return [pair for pair in known if len(pair) == 2]
+
+
+class _Terms(NamedTuple):
+    "The columns that an equation lists."
+
+    names: np.ndarray
+    coefficient: np.ndarray  # this and the next are scores by columns
+    standardised: np.ndarray
+    mean: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,15 +141,15 @@ class LinearModel(EncodedModel):
     labels: pd.Index | None  # the whole class list; None for regression
 
     def encoded_response(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
-        (scores,) = _with_neutral_labels(self.path, self.seen).scores(features.matrix, rows)
+        path = _with_neutral_labels(self.path, self.seen, features.marked_in(rows))
+        (scores,) = path.scores(features.matrix, rows)
         if self.labels is None:
             return scores[0]
         proba = np.zeros((len(rows), len(self.labels)))
         proba[:, self.path.classes] = softmax(scores, axis=0).T
         return proba
 
-    def coefficients(self, only_in_use: bool = False) -> pd.DataFrame:
-        "Each `feature`'s `coefficient` in its own units and `standardised`; for each `label` if there are over two."
+    def _terms(self) -> _Terms:
         path, layout = self.path, self.seen.layout
         standardised = np.zeros((path.coef.shape[1], layout.width))
         mean, scale = np.full(layout.width, np.nan), np.ones(layout.width)
@@ -147,28 +160,35 @@ class LinearModel(EncodedModel):
                 standardised[:, second] -= standardised[:, first]
                 mean[second], scale[second] = 1 - mean[first], scale[first]
             listed[first] = False
-        if only_in_use:
-            listed &= standardised.any(axis=0)
-        standardised, mean, scale = standardised[:, listed], mean[listed], scale[listed]
-        coefficient = standardised / scale
-        intercept = path.intercept[0] - coefficient @ np.nan_to_num(mean)
+        return _Terms(layout.names[listed], (standardised / scale)[:, listed], standardised[:, listed], mean[listed])
 
-        def equation(score: int) -> pd.DataFrame:
-            return pd.DataFrame(
-                {
-                    "feature": [*layout.names[listed], INTERCEPT],
-                    "coefficient": np.append(coefficient[score], intercept[score]),
-                    "standardised": np.append(standardised[score], np.nan),
-                    "mean": np.append(mean, np.nan),
-                }
-            )
-
+    def _table(self, names: np.ndarray, **values: np.ndarray) -> pd.DataFrame:
+        "A row for each of the `names`, and for each label if there are over two. The `values` are scores by names."
         if self.labels is None or len(self.labels) <= 2:
-            return equation(-1)
-        equations = [equation(score).assign(label=label) for score, label in enumerate(self.labels[path.classes])]
-        return pd.concat(equations, ignore_index=True)
+            return pd.DataFrame({"feature": names, **{column: each[-1] for column, each in values.items()}})
+        labels, flat = self.labels[self.path.classes], {column: each.ravel() for column, each in values.items()}
+        return pd.DataFrame({"feature": np.tile(names, len(labels)), **flat, "label": labels.repeat(len(names))})
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #7e832c5c
+    def coefficients(self) -> pd.DataFrame:
+        "Each `feature`'s `coefficient` in its own units and `standardised`; for each `label` if there are over two."
+        terms = self._terms()
+        intercept = self.path.intercept[0] - terms.coefficient @ np.nan_to_num(terms.mean)
+        return self._table(
+            np.append(terms.names, INTERCEPT),
+            coefficient=np.column_stack([terms.coefficient, intercept]),
+            standardised=np.column_stack([terms.standardised, np.full(len(intercept), np.nan)]),
+            mean=np.tile(np.append(terms.mean, np.nan), (len(intercept), 1)),
+        )
+
+    def coefficients_in_use(self) -> pd.DataFrame:
+        "`coefficients` without the intercept, the means, and the columns that no score uses."
+        terms = self._terms()
+        used = terms.standardised.any(axis=0)
+        return self._table(
+            terms.names[used], coefficient=terms.coefficient[:, used], standardised=terms.standardised[:, used]
+        )
+
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #24ec30b9
 PATIENCE = 12  # points of the lattice: the penalty has fallen by 40% since the best one
 
 
@@ -198,7 +218,7 @@ class Linear(BuiltInLearner, Search):
 
         seen, by_moments, as_in_the_paper = Seen.of(subtrain), _by_moments(subtrain), self.rule == "one_se"
         patience = np.inf if as_in_the_paper else PATIENCE
-        path = (_with_neutral_labels(each, seen) for each in stretches(_standardised(subtrain), fine=as_in_the_paper))
+        path = stretches(_standardised(subtrain, by_moments), fine=as_in_the_paper)
         curves = []
         for part, own_path in zip(validations, tee(path, len(validations))):
             if _weightless(part):
@@ -206,13 +226,14 @@ class Linear(BuiltInLearner, Search):
                     Curve(next(own_path).candidates[:1], np.full(1, np.nan), "every validation row has weight 0")
                 )
             else:
-                curves.append(until_turned((_curve(stretch, part, by_moments) for stretch in own_path), part, patience))
+                pieces = (_curve(stretch, seen, part, by_moments) for stretch in own_path)
+                curves.append(until_turned(pieces, part, patience))
         return curves
 
     def refit(self, train: Part, candidate: int) -> BuiltInEstimator:
         from soak_nb.engine.lasso.path import at_penalty
 
-        path = at_penalty(_standardised(train), _penalty(candidate))
+        path = at_penalty(_standardised(train, _by_moments(train)), _penalty(candidate))
         model = LinearModel(Seen.of(train), path, train.dataset.classes)
         return self.wrapped(model, train.dataset, self.describe(candidate))
 
@@ -221,5 +242,4 @@ class Linear(BuiltInLearner, Search):
 
     def coefficients(self, model: BuiltInEstimator) -> pd.DataFrame:
         assert isinstance(model.model_, LinearModel)
-        equation = model.model_.coefficients(only_in_use=True)
-        return equation[equation.standardised.notna()].drop(columns="mean")
+        return model.model_.coefficients_in_use()
