@@ -6,7 +6,7 @@
 __all__ = ['ROWS_PER_BLOCK', 'MOST_COLUMNS_FOR_MOMENTS', 'ROWS_PER_COLUMN_FOR_MOMENTS', 'COST_OF_A_SPARSE_VALUE', 'INTERCEPT',
            'PATIENCE', 'LinearModel', 'Linear']
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #40dcff96
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #b58b8181
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import tee
@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from ...data.dataset import Part
-from ...data.encoding import Encoded, dense_rows, encoded
+from ...data.encoding import Encoded, Layout, dense_rows, encoded
 from .as_estimator import BuiltInEstimator, BuiltInLearner, EncodedModel
 from .curve_turning import until_turned
 from .feature_preparation import Seen, weighted_rows
@@ -80,11 +80,16 @@ def _standardised(part: Part, by_moments: bool) -> "Standardised":
     y = part.dataset.y[rows].astype(float if part.dataset.classes is None else int)
     return from_rows(encoded(part.dataset).matrix, rows, y, weight)
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #2412ae07
-def _with_neutral_labels(path: "LassoPath", seen: Seen, marked: np.ndarray) -> "LassoPath":
-    "The path that was fitted to what was `seen`, for rows that have the labels `marked`."
-    layout = seen.layout
-    (unknown,) = (layout.is_indicator & marked & ~seen.marked).nonzero()
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #32d12483
+def _constant_indicators(layout: Layout, varying: np.ndarray) -> np.ndarray:
+    "For each column, whether it stands for a label of the data but is not among the `varying` ones of a fit."
+    constant = layout.is_indicator & ~layout.is_spare
+    constant[varying] = False
+    return constant
+
+
+def _with_neutral_labels(path: "LassoPath", layout: Layout, is_unknown: np.ndarray) -> "LassoPath":
+    (unknown,) = (layout.is_indicator & is_unknown).nonzero()
     if not len(unknown):
         return path
     features, starts = np.unique(layout.feature_of[path.columns], return_index=True)
@@ -99,10 +104,11 @@ def _with_neutral_labels(path: "LassoPath", seen: Seen, marked: np.ndarray) -> "
         scale=np.append(path.scale, np.ones(len(unknown))),
     )
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #7ba010ea
-def _curve(path: "LassoPath", seen: Seen, part: Part, by_moments: bool) -> Curve:
-    if seen.layout.levels:
-        path = _with_neutral_labels(path, seen, Seen.of(part).marked)
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #43e3195f
+def _curve(path: "LassoPath", constant: np.ndarray, part: Part, by_moments: bool) -> Curve:
+    if constant.any():
+        seen = Seen.of(part)
+        path = _with_neutral_labels(path, seen.layout, constant & seen.marked)
     if by_moments:
         moments = _moments(part)
         return Curve(path.candidates, path.squared_errors(moments) / moments.weight)
@@ -112,7 +118,7 @@ def _curve(path: "LassoPath", seen: Seen, part: Part, by_moments: bool) -> Curve
     total = sum(path.losses(matrix, rows, part.dataset.y[rows], w) for rows, w in blocks)
     return Curve(path.candidates, np.asarray(total) / (sum(w.sum() for _, w in blocks) or 1))
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #485f9f51
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #9d58604e
 INTERCEPT = "(intercept)"
 
 
@@ -141,7 +147,7 @@ class LinearModel(EncodedModel):
     labels: pd.Index | None  # the whole class list; None for regression
 
     def encoded_response(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
-        path = _with_neutral_labels(self.path, self.seen, features.marked_in(rows))
+        path = _with_neutral_labels(self.path, self.seen.layout, features.marked_in(rows) & ~self.seen.marked)
         (scores,) = path.scores(features.matrix, rows)
         if self.labels is None:
             return scores[0]
@@ -188,7 +194,7 @@ class LinearModel(EncodedModel):
             terms.names[used], coefficient=terms.coefficient[:, used], standardised=terms.standardised[:, used]
         )
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #24ec30b9
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #7be60c57
 PATIENCE = 12  # points of the lattice: the penalty has fallen by 40% since the best one
 
 
@@ -216,17 +222,18 @@ class Linear(BuiltInLearner, Search):
     def validate(self, subtrain: Part, validations: list[Part]) -> list[Curve]:
         from soak_nb.engine.lasso.path import stretches
 
-        seen, by_moments, as_in_the_paper = Seen.of(subtrain), _by_moments(subtrain), self.rule == "one_se"
+        by_moments, as_in_the_paper = _by_moments(subtrain), self.rule == "one_se"
         patience = np.inf if as_in_the_paper else PATIENCE
-        path = stretches(_standardised(subtrain, by_moments), fine=as_in_the_paper)
-        curves = []
+        rows = _standardised(subtrain, by_moments)
+        constant = _constant_indicators(encoded(subtrain.dataset).layout, rows.scaling.columns)
+        path, curves = stretches(rows, fine=as_in_the_paper), []
         for part, own_path in zip(validations, tee(path, len(validations))):
             if _weightless(part):
                 curves.append(
                     Curve(next(own_path).candidates[:1], np.full(1, np.nan), "every validation row has weight 0")
                 )
             else:
-                pieces = (_curve(stretch, seen, part, by_moments) for stretch in own_path)
+                pieces = (_curve(stretch, constant, part, by_moments) for stretch in own_path)
                 curves.append(until_turned(pieces, part, patience))
         return curves
 
