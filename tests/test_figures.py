@@ -166,8 +166,10 @@ def test_many_subsets_are_sorted_unless_listed_or_in_time(fifty):
     figure = fifty.plot()
     other = figure.data.query("train_on == 'other'").sort_values("y", ascending=False)
     assert len(other) == 50 and other["difference"].is_monotonic_decreasing and "worst first" in key(figure)
-    means = layer_data(figure, "geom_point")[-1 - figure.data["differs"].any()].query("row == -50")
+    means = layer_data(figure, "geom_point")[-1 - figure.data["differs"].any()].query("row > 0")
     assert means["difference"].tolist() == fifty.overall().query("learner == 'ols'")["difference"].tolist()
+    bars = layer_data(figure, "geom_segment")[-1]
+    assert sorted(bars["end"]) == sorted([*means["low"], *means["high"]]) and bars["bottom"].min() > 0.5
     listed = list(fifty.about.subsets)[7::-1]
     assert fifty.plot(subsets=listed).data["test_subset"].unique().tolist() == listed
     years = run(sites(list(range(2001, 2008)), 24), train_on=["same", "past"], equal_size=False)

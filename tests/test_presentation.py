@@ -72,7 +72,7 @@ def nested():
 def test_directions(metric, way):
     result = run(metrics=metric, test_subsets=NAMES[0], equal_size=False)
     assert f"{way} is better" in result.summary()
-    assert "featureless? Yes" in result.summary() and "predict this one? No." in result.summary()
+    assert "featureless? Yes" in result.summary() and "from the others? No." in result.summary()
     figure = result.plot()
     assert figure.labels.x.startswith("← better" if way == "lower" else "← worse")
     assert ((figure.data["difference"] > 0) == (way == "lower")).all()

@@ -13,6 +13,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from soak_nb import from_predictions, load, nested_cv, soak
+from soak_nb.engine.report.opening import leading_learner
+from soak_nb.engine.report.page_tables import at_a_glance, subset_tables
 from soak_nb.engine.report.wording import number, percent
 from soak_nb.engine.running.records import scores_of
 from soak_nb.splits import TRAIN_SETS
@@ -46,6 +48,7 @@ def says(text, subsets, total):
     return re.findall(r"'(\d+)'", text) == [str(name) for name in subsets]
 
 
+QUESTIONS = {"other": "from the others?", "all": "subsets help?"}
 CUES = {"unclear": "clear", "similar": "about as good", "better": "better", "worse": "worse"}
 
 
@@ -73,15 +76,14 @@ def test_table_sentence_and_figure_agree(seed):
     for kind, subject in [("other", "only on the other subsets is"), ("all", "ooling all the subsets is")]:
         rows = table.query("train_on == @kind and sizing == 'full'")
         subsets = rows.groupby("verdict")["test_subset"].agg(list).to_dict()
-        _, short, *sentences = re.split(
-            r"(?<=[.?]) ", without_brackets(line(result, TRAIN_SETS[kind].question, **options))
-        )
+        _, short, *sentences = re.split(r"(?<=[.?]) ", without_brackets(line(result, QUESTIONS[kind], **options)))
         said = claims(sentence for sentence in sentences if not sentence.startswith("On average"))
         assert said.keys() == subsets.keys()
         assert all(says(said[verdict].split(" for ")[-1], names, count) for verdict, names in subsets.items())
         word = answers["transfers" if kind == "other" else "pooling"]
-        assert (short == "Yes.") == word.isin(["yes", "pays"]).all()
-        assert (short == "No.") == word.isin(["no", "no gain", "hurts"]).all()
+        counted = {answer: int(n) for answer, n in re.findall(r"(\w+) for (\d+)", short.lower())}
+        word = word.replace({"pays": "yes", "no gain": "no", "hurts": "no"})
+        assert (counted or {short[:-1].lower(): count}) == word.value_counts().to_dict()
 
         opening = without_brackets(sections["Answer"][0]).split(subject)[1].split(".")[0]
         if count < 6:
@@ -99,7 +101,7 @@ def test_table_sentence_and_figure_agree(seed):
     assert set(blamed) <= set(differing["test_subset"])
 
     pooled = table.query("train_on == 'all' and sizing == 'full'")
-    for verdict, advice in [("better", "prefer training on all"), ("worse", "prefer training on the same")]:
+    for verdict, advice in [("better", "prefer training on all"), ("worse", "own rows: it beat")]:
         names = pooled.loc[pooled["verdict"] == verdict, "test_subset"].tolist()
         given = [point.split(", prefer")[0] for point in sections["What to train on"] if advice in point]
         assert says(given[0], names, count) if given else not names
@@ -129,8 +131,50 @@ def test_with_many_subsets_the_averages_lead():
     average = result.overall().query("learner == 'ols' and train_on == 'all'").iloc[0]
     assert f"pooling all the subsets is better on average (rmse {number(average.difference)}," in answer
     assert f"prediction interval {number(new.new_low)} to {number(new.new_high)}" in answer
-    assert "training on all subsets is better on average" in line(result, "fair default")
+    assert "training on all subsets is a fair default: it is better on average" in result.summary()
+    assert "subsets help? On average, yes; taken one at a time" in result.summary()
     assert len(result.summary()) < 1.3 * len(run().summary())
+
+
+def cells(table):
+    return pd.DataFrame({column.heading: column.cells for column in table.columns})
+
+
+def test_a_default_has_its_exception_and_its_reason_in_sentence_and_table():
+    rng, site = np.random.default_rng(1), np.arange(20).repeat(30)
+    data = pd.DataFrame(rng.normal(size=(len(site), 8))).add_prefix("x")
+    y = data.sum(axis=1) - 2.6 * (site == 0) * data["x0"] + rng.normal(size=len(site))
+    result = run(data.assign(site=site, y=y))
+    pooled = result.compare().query("learner == 'ols' and train_on == 'all' and sizing == 'full'").iloc[0]
+    assert pooled.differs and pooled.verdict == "unclear" and pooled.difference > 0
+    advice = " ".join(result.summary().sections["What to train on"])
+    assert "For '0', training on its own rows is the safer choice" in advice and "brings more rows" in advice
+    words = cells(at_a_glance(leading_learner(result._statistics())))["Train on"]
+    assert words[0] == "same, to be safe" and f"For {sum(words == 'all, by default')} of 20 subsets, training" in advice
+
+
+def test_one_odd_subset_is_named_as_such():
+    result = run(sites([300] * 4 + [2], [1, 1, -4, 1, 1]), equal_size=False)
+    sections = result.summary().sections
+    advice = " ".join(sections["What to train on"])
+    assert result.crossover().query("learner == 'ols'")["differs"].all()
+    assert "'2' differs most" in advice and "Leaving out one that differs, such as '2'" in advice
+    assert "For '4', with too few rows to test" in advice and "brings more rows" not in advice
+    losers = result.compare_learners().query("train_on == 'other' and verdict == 'worse'")["test_subset"]
+    assert sections["Answer"][0].startswith("When trained on a subset's own rows") and 2 in set(losers)
+    assert says(without_brackets(sections["Answer"][0]).split("worse than that guess")[1].split(".")[0], losers, 4)
+
+
+def test_a_verdict_that_does_not_rest_on_its_p_value_says_so():
+    statistics = run(sites([60] * 9, [-1] + [1] * 8), equal_size=False)._statistics()
+    rows = statistics.comparisons
+    rows.loc[rows["test_subset"] == 0, "p_value"] = 1.0
+    shown = cells(subset_tables(statistics)[0]).set_index(["Subset", "Trained on"])
+    assert shown.loc[("0", "other"), ["Verdict", "Why"]].tolist() == [
+        "worse",
+        "subset differs, and interval excludes 0",
+    ]
+    assert ((shown["Why"] == "within the margin") == (shown["Verdict"] == "similar")).all()
 
 
 def test_one_odd_subset_does_not_make_a_default_for_the_rest():
@@ -154,7 +198,7 @@ def test_a_gap_that_is_only_sample_size():
 def test_a_worse_model_alone_does_not_blame_the_subset():
     result = run(wide_sites(), test_subsets="big", equal_size=False)
     assert "worse for 'big', but train size or luck may be why" in line(result, "Why is there")
-    assert "one? Unclear. Training on the other subsets is worse" in result.summary()
+    assert "others? Unclear. Training on the other subsets is worse" in result.summary()
 
 
 def test_without_the_crossover_s_predictions_the_summary_says_what_a_rerun_adds():
@@ -192,7 +236,9 @@ def test_a_heavy_tail_is_explained(metric, cure):
 def test_the_terms_of_a_rare_class_and_a_tiny_subset():
     data = sites([200, 200, 2], [1, 1, 1]).assign(y=lambda d: np.where(d.y > 1.7, "yes", "no"))
     result = run(data, learners=LogisticRegression(), equal_size=False)
-    assert "because one class is rare" in result.summary() and "The positive class is 'yes'." in result.summary()
+    assert "because one class is rare" in result.summary() and "auc (area under the ROC curve)" in result.summary()
+    assert f"The positive class is 'yes'. It holds {(data.y == 'yes').mean():.0%} of the rows." in result.summary()
+    assert "The features are 'a' and 'b'." in result.summary() and "Calibration was" in line(result, "We predicted")
     assert "no test: '2'." in line(result, "too few rows") and "is rare" not in result.summary("brier")
 
 
@@ -202,7 +248,7 @@ def test_warnings_follow_the_answer_in_order():
     result = run(data, learners=learners, metrics=["auc", "log_loss"], equal_size=False)
     summary = result.summary()
     marks = [result.findings["message"][0], "broken failed on every split", "0 of 3 for '2'", "was clipped"]
-    places = [summary.index(mark) for mark in ["The tree model", *marks, "It has no scores", "featureless?", "Methods"]]
+    places = [summary.index(mark) for mark in ["tree model", *marks, "It has no scores", "featureless?", "Methods"]]
     assert places == sorted(places) and "max_depth" in line(result, "broken failed")
 
 
@@ -225,7 +271,7 @@ def test_a_new_kind_of_train_set_needs_no_new_sentence(monkeypatch):
     monkeypatch.setitem(TRAIN_SETS, "next", following)
     result = run(train_on=["same", "past", "next"])
     assert '"Next" is trained on the next one.' in result.summary() and "on the next one (next)" in result.summary()
-    assert "Next door? The next model is worse than training on the same subset for '0'" in result.summary()
+    assert "Next door? The next model is worse than training on a subset's own rows for '0'" in result.summary()
     assert "earlier subsets is worse for '1' and '2'" in result.summary().sections["Answer"][0]
     assert "go by it for a forecast" in line(result, TRAIN_SETS["past"].question)
 
@@ -235,13 +281,13 @@ def test_a_new_kind_of_train_set_needs_no_new_sentence(monkeypatch):
     [
         ({"train_on": "same"}, ["featureless?"], []),
         ({"train_on": ["other", "all"]}, ["featureless?"], ["new_subset"]),
-        ({"train_on": ["same", "all"]}, ["featureless?", "help this one?"], ["overall"]),
-        ({"learners": "featureless"}, ["predict this one?", "help this one?"], ["crossover", "overall", "new_subset"]),
+        ({"train_on": ["same", "all"]}, ["featureless?", "subsets help?"], ["overall"]),
+        ({"learners": "featureless"}, ["from the others?", "subsets help?"], ["crossover", "overall", "new_subset"]),
     ],
 )
 def test_only_what_was_fitted_is_answered(options, asked, tables):
     result = run(equal_size=False, **options)
-    questions = ("featureless?", "predict this one?", "help this one?")
+    questions = ("featureless?", "from the others?", "subsets help?")
     assert [question for question in questions if question in result.summary()] == asked
     assert set(result.tables()) == {"scores", "comparisons", "estimates", "calibration", *tables}
     for name in {"crossover", "overall", "new_subset"} - set(tables):
@@ -273,7 +319,7 @@ def test_a_loaded_result_says_the_same_and_cannot_refit(tmp_path):
 def test_outside_predictions_claim_no_features_or_seed():
     table = run(equal_size=False).predictions.query("learner == 'ols'").drop(columns="learner")
     summary = from_predictions(table).summary()
-    assert summary.startswith("Answer\nThe outside model predicts") and "would add the crossover test" in summary
+    assert "the outside model predicts" in summary and "would add the crossover test" in summary
     assert not re.search("0 features|seed|splitter", summary.sections["Methods"][0])
 
 

@@ -70,18 +70,28 @@ def interval_lines(table: pd.DataFrame, left: float, right: float) -> "tuple[lis
     line = p9.geom_segment(p9.aes(x="low", xend="high", yend="y"), inside, size=0.7, na_rm=True, show_legend=False)
     return [line, *arrows], "Arrow: the interval goes on." if arrows else ""
 
-# %% ../../../nbs/engine/figures/differences.ipynb #4ae75d85
-_STAR_ROOM, _WORD_ROOM = 0.14, LETTER * len(" unclear")  # inches
+# %% ../../../nbs/engine/figures/differences.ipynb #391714e7
+_STAR_ROOM, _WORD_ROOM, _END_BAR = 0.14, LETTER * len(" unclear"), 0.17  # inches
 
 
 def _bands(table: pd.DataFrame, left: float, right: float) -> "PlotAddable":
     "The margin of each comparison, as tall as its lane."
     lanes = table["train_on"].nunique() if "train_on" in table else 1
     lane = table["train_on"].cat.codes if lanes > 1 else 0
-    bands = table.assign(top=table["row"] + 0.5 - lane / lanes, bottom=table["row"] + 0.5 - (lane + 1) / lanes)
+    span = table["span"].fillna(1) if "span" in table else 1
+    top = table["row"] + span * (0.5 - lane / lanes)
+    bands = table.assign(top=top, bottom=top - span / lanes)
     bands = bands.assign(start=(-table["margin"]).clip(left), end=table["margin"].clip(upper=right))
     edges = p9.aes(xmin="start", xmax="end", ymin="bottom", ymax="top")
     return p9.geom_rect(edges, bands.dropna(subset="margin"), inherit_aes=False, fill="#DCDCDC")
+
+
+def _end_bars(table: pd.DataFrame, layout: RowLayout, left: float, right: float) -> "PlotAddable":
+    "Bars at the ends of the head row's intervals. They are taller than a mark, so that no mark hides them."
+    means, reach = table[table["row"] == layout.head_middle], _END_BAR / 2 / layout.row_height
+    ends = pd.concat([means.assign(end=means["low"]), means.assign(end=means["high"])], ignore_index=True)
+    ends = ends.assign(bottom=ends["y"] - reach, top=ends["y"] + reach)[ends["end"].between(left, right)]
+    return p9.geom_segment(p9.aes("end", "bottom", xend="end", yend="top"), ends, size=0.7, show_legend=False)
 
 
 def _differing(table: pd.DataFrame) -> pd.DataFrame:
@@ -118,6 +128,7 @@ def _intervals(table: pd.DataFrame, layout: RowLayout, alpha: float) -> "tuple[l
         _bands(table, left, right),
         p9.geom_vline(xintercept=0, colour=INK, size=0.5),
         *lines,
+        *([_end_bars(table, layout, left, right)] if layout.head else []),
         p9.geom_point(p9.aes(fill="filled"), table, size=layout.mark_size, stroke=0.6, na_rm=True),
         axis,
     ]
@@ -129,7 +140,7 @@ def _intervals(table: pd.DataFrame, layout: RowLayout, alpha: float) -> "tuple[l
         layers.append(p9.geom_text(text, words, inherit_aes=False, ha="left", va="center_baseline", size=TEXT_POINTS))
     return layers, [*_key(table, alpha), cut]
 
-# %% ../../../nbs/engine/figures/differences.ipynb #856462c7
+# %% ../../../nbs/engine/figures/differences.ipynb #232e962d
 _SIZINGS = {"full": "Full train sets", "equal": "Equal train sizes"}
 NO_DIFFERENCES = "There are no differences to draw: no two models have scores to compare. Try plot('scores')."
 
@@ -150,18 +161,18 @@ def plot_differences(
     comparisons: pd.DataFrame,  # from `compare`
     higher_is_better: bool | None = None,  # needed only for a metric that is not known by name
     *,
-    overall: pd.DataFrame | None = None,  # from `result.overall()`, for a last row
+    overall: pd.DataFrame | None = None,  # from `result.overall()`, for a first row
     alpha: float = 0.05,  # that of the tables
     width: float = DOUBLE_COLUMN,  # in inches
 ) -> p9.ggplot:
     "Each train set minus same, with intervals: one row for each subset, full beside equal size."
     table = _estimated(comparisons)
     by_learner = table["learner"].nunique() > 1
-    below = ["Mean of subsets"] if overall is not None and len(overall) else []
-    rows = subset_rows(_with_panels(table, by_learner), width, below, abreast=table["sizing"].nunique())
+    head = "Mean of subsets" if overall is not None and len(overall) else ""
+    rows = subset_rows(_with_panels(table, by_learner), width, abreast=table["sizing"].nunique(), head=head)
     marks = rows.table
-    if overall is not None and below:
-        marks = pd.concat([marks, rows.below(_with_panels(_with_fill(overall), by_learner))], ignore_index=True)
+    if overall is not None and head:
+        marks = pd.concat([marks, rows.above(_with_panels(_with_fill(overall), by_learner))], ignore_index=True)
     layers, key = _intervals(marks, rows.layout, alpha)
     legends = [rows.legend._replace(fixed={"fill": "white", "size": 2.4}), _VERDICT_LEGEND]
     return (

@@ -20,7 +20,7 @@ from .figure_files import FORMATS, PIXELS_PER_INCH, as_bytes, as_source, file_na
 from .kinds import KINDS, FigureKind
 from .selection import Selection
 
-# %% ../../../nbs/engine/figures/gallery.ipynb #c90af2e7
+# %% ../../../nbs/engine/figures/gallery.ipynb #6ed495bd
 _REPORTED_PANELS = 6
 
 
@@ -59,7 +59,7 @@ class Gallery(Selection):
             return self, ""
         few = [names[round(at)] for at in np.linspace(0, len(names) - 1, _REPORTED_PANELS)]
         spread = "from the worst to the best in the main figure" if self.order.note else "from the first to the last"
-        note = f" These are {len(few)} of {len(names):,} subsets, {spread}; result.plot({kind!r}) draws more."
+        note = f" These are {len(few)} of {len(names):,} subsets, {spread}."
         return replace(self, subsets=few), note
 
     def _alt(self, entry: FigureKind) -> str:

@@ -64,11 +64,12 @@ def with_lines(table: pd.DataFrame) -> tuple[pd.DataFrame, Legend]:
         return table.assign(line=learners), many_styles("Learner", list(learners.categories))
     return table.assign(line=train_sets(table)), train_set_legend(table)
 
-# %% ../../../nbs/engine/figures/lanes.ipynb #352211f1
+# %% ../../../nbs/engine/figures/lanes.ipynb #18b6561d
 _LANES_FILL = 0.84  # of a row, so that rows stand apart
 _ROOMY_LANE, _TIGHT_LANE = 0.17, 0.08  # inches: for a word, or only a mark
 _MOST_ROOMY_HEIGHT = 7.5  # inches: taller panels, with their legend and key, overrun a printed page
 _LEAST_ROOMY_PANEL, _LEAST_TIGHT_PANEL = 2.0, 0.9  # inches across: with words, and without
+_HEAD_LANE = 0.24  # inches: in a row that sums up, which must stand out from 50 others
 _ROW_GAP, _LEAST_PANEL_HEIGHT = 0.025, 0.6
 
 
@@ -87,6 +88,8 @@ class RowLayout(NamedTuple):
     row_height: float
     roomy: bool
     width: float
+    head: str = ""  # the name of a taller row above the rest, if there is one
+    head_rows: float = 0  # its height, in rows
 
     @classmethod
     def of(
@@ -109,15 +112,27 @@ class RowLayout(NamedTuple):
         return 2.4 if self.roomy else 1.8
 
     @property
+    def head_middle(self) -> float:
+        return 0.5 + self.head_rows / 2
+
+    @property
     def most_rows(self) -> int:
-        return max(int((MOST_PANEL_INCHES / self.panels.down - STRIP) / self.row_height), 1)
+        return max(int((MOST_PANEL_INCHES / self.panels.down - STRIP) / self.row_height - self.head_rows), 1)
 
     def stripes(self) -> "list[PlotAddable]":
-        return named_rows(self.labels)
+        stripes, axis = named_rows(self.labels)
+        if not self.head:
+            return [stripes, axis]
+        breaks = [self.head_middle, *range(0, -len(self.labels), -1)]
+        limits = 0.5 - len(self.labels), 0.5 + self.head_rows
+        axis = p9.scale_y_continuous(breaks=breaks, labels=[self.head, *self.labels], limits=limits, expand=(0, 0))
+        return [stripes, axis, p9.geom_hline(yintercept=0.5, colour=INK, size=0.6)]
 
     def page(self, x: str, key: Sequence[str], legends: Sequence[Legend] = (), y: str = "") -> "list[PlotAddable]":
-        height = self.panels.height(max(len(self.labels) * self.row_height, _LEAST_PANEL_HEIGHT))
-        around = page(self.width, height, x=x, y=y, key=key, legends=legends, indent=text_width(self.labels))
+        height = self.panels.height(max((len(self.labels) + self.head_rows) * self.row_height, _LEAST_PANEL_HEIGHT))
+        around = page(
+            self.width, height, x=x, y=y, key=key, legends=legends, indent=text_width([self.head, *self.labels])
+        )
         return [*around, NO_ROW_LINES]
 
 
@@ -139,6 +154,11 @@ class SubsetRows(NamedTuple):
         found = summary.rename(columns={"panel": "title"}).merge(lanes, on=["title", "train_on"])
         return in_lanes(found, pd.Series(self.n_subsets + place, found.index), self.legend.labels)
 
+    def above(self, summary: pd.DataFrame) -> pd.DataFrame:
+        "Likewise in the head row, whose height is `span`."
+        found, middle, span = self.below(summary), self.layout.head_middle, self.layout.head_rows
+        return found.assign(row=middle, y=middle + span * (found["y"] - found["row"]), span=span)
+
     def frame(self) -> "list[PlotAddable]":
         "The stripes and panels, and a rule above any rows that sum up."
         rule = [p9.geom_hline(yintercept=0.5 - self.n_subsets, colour=INK, size=0.4)]
@@ -151,13 +171,19 @@ def subset_rows(
     width: float,
     below: Sequence[str] = (),  # names of further rows, under the subsets
     abreast: int = 1,
+    head: str = "",  # the name of a taller row, above them
 ) -> SubsetRows:
     "A row for each subset that fits on a page, and a lane for each train set."
     legend = train_set_legend(table)
 
     def layout(rows: pd.DataFrame) -> RowLayout:
         names = [*rows["test_subset"].unique(), *below]
-        return RowLayout.of(names, len(legend.labels), table["panel"].nunique(), width, abreast)
+        lanes, n_panels = len(legend.labels), table["panel"].nunique()
+        if not head:
+            return RowLayout.of(names, lanes, n_panels, width, abreast)
+        found = RowLayout.of([head, *names], lanes, n_panels, width, abreast)
+        head_rows = max(lanes * _HEAD_LANE / found.row_height, 1)
+        return found._replace(labels=found.labels[1:], head=found.labels[0], head_rows=head_rows)
 
     most = min(max(layout(first_subsets(table)[0]).most_rows - len(below), 1), MOST_SUBSETS)
     shown, note = first_subsets(table, most)

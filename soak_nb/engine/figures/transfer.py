@@ -78,19 +78,20 @@ def pools(losses: pd.DataFrame) -> pd.Series:
     in_company = found.where(found.duplicated(keep=False))
     return pd.Series(pd.factorize(in_company)[0] + 1, names, name="pool")
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #9892c1c2
+# %% ../../../nbs/engine/figures/transfer.ipynb #2ff0e87e
 _NAME_SHARE, _LEAST_NAME = 0.2, 13  # of the width, and in letters
 _MOST_TALL_ROWS = 7  # with more, a name gets only one line
 
 
 def _loss_ticks(low: float, high: float) -> dict[float, str]:
-    "Round losses, at their places on a bar from `low` to `high`, as far as their labels fit."
-    least_gap = (high - low) * 4 * LETTER / BAR_LENGTH
+    "Round losses, at their places on a bar from `low` to `high`, as far as their labels fit with two spaces between."
+    half_a_letter = (high - low) * LETTER / BAR_LENGTH / 2
     ticks: dict[float, str] = {}
     for loss in [0, 1, 10, 100, 1000, 3, 30, 300, -1, -10, -100, -3, -30]:
-        place = float(np.arcsinh(loss))
-        if low <= place <= high and all(abs(place - taken) >= least_gap for taken in ticks):
-            ticks[place] = tick_labels([loss])[0]
+        place, (label,) = float(np.arcsinh(loss)), tick_labels([loss])
+        is_clear = all(abs(place - at) >= half_a_letter * len(f" {label}  {text} ") for at, text in ticks.items())
+        if low <= place <= high and is_clear:
+            ticks[place] = label
     return dict(sorted(ticks.items()))
 
 

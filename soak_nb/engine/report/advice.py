@@ -5,24 +5,28 @@
 # %% auto #0
 __all__ = ['Advice', 'advise', 'advice_by_subset', 'advice_sentences']
 
-# %% ../../../nbs/engine/report/advice.ipynb #359f2d6b
+# %% ../../../nbs/engine/report/advice.ipynb #72ad0524
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ..data.columns import plural
-from .clauses import model_of
+from .clauses import beside_featureless, model_of, odd_one_out
 from .result_statistics import LearnerTables
 from .wording import FEW, MANY_SUBSETS, listed, quoted
 
-# %% ../../../nbs/engine/report/advice.ipynb #cdda09a9
+# %% ../../../nbs/engine/report/advice.ipynb #6e17b841
 class Advice(NamedTuple):
     "What to train on, for one subset."
 
     rival: str  # the kind of train set that was set against same
     verdict: str  # on that kind
+    default: str = ""  # the kind that the average over subsets favours, if the verdict is unclear
+    is_exception: bool = False  # whether the subset differs from the rest, and leans against that default
 
     @property
     def word(self) -> str:
+        if self.default:
+            return "same, to be safe" if self.is_exception else f"{self.default}, by default"
         words = {"better": self.rival, "worse": "same", "similar": f"same or {self.rival}"}
         return words.get(self.verdict, "undecided")
 
@@ -33,33 +37,35 @@ def advise(verdicts: dict[str, str]) -> Advice:
     rival = next((kind for kind in kinds if verdicts[kind] == "better"), kinds[0])
     return Advice(rival, verdicts[rival])
 
-# %% ../../../nbs/engine/report/advice.ipynb #52ba4706
+# %% ../../../nbs/engine/report/advice.ipynb #d7c4556f
+def _ahead(learner: LearnerTables, kind: str, rival: str, subsets: list[Hashable]) -> list[Hashable]:
+    "Those of the `subsets` where `kind`, which is the rival or same, has the better score of the two."
+    rows = learner.against_same(rival)
+    gain = rows["difference"] * (1 if learner.statistics.metric.higher_is_better == (kind == rival) else -1)
+    return rows.loc[(gain > 0) & rows["test_subset"].isin(subsets), "test_subset"].tolist()
+
+
+def _defaults(learner: LearnerTables, rival: str, undecided: list[Hashable]) -> dict[Hashable, Advice]:
+    "Advice for the undecided subsets, if the average gives any."
+    for verdict in learner.on_average(rival)["verdict"]:
+        default = {"better": rival, "worse": "same"}.get(verdict)
+        if default and len(undecided) > FEW and len(_ahead(learner, default, rival, undecided)) > len(undecided) / 2:
+            odd = _ahead(learner, "same", rival, learner.differing) if default == rival else []
+            return {name: Advice(rival, "unclear", default, is_exception=name in odd) for name in undecided}
+    return {}
+
+
 def advice_by_subset(learner: LearnerTables) -> dict[Hashable, Advice]:
     "The advice for each test subset that has a comparison."
     verdicts: dict[Hashable, dict[str, str]] = {}
     for row in learner.comparisons.query("sizing == 'full'").itertuples():
         verdicts.setdefault(row.test_subset, {})[row.train_on] = row.verdict
-    return {subset: advise(found) for subset, found in verdicts.items()}
+    advised = {subset: advise(found) for subset, found in verdicts.items()}
+    for rival in learner.rivals:
+        advised |= _defaults(learner, rival, [name for name in advised if advised[name] == Advice(rival, "unclear")])
+    return advised
 
-
-def _default(learner: LearnerTables, rival: str, undecided: list[Hashable]) -> str:
-    rows = learner.against_same(rival)
-    rows = rows[rows["test_subset"].isin(undecided)]
-    gain = rows["difference"] * (1 if learner.statistics.metric.higher_is_better else -1)
-    for verdict in learner.on_average(rival)["verdict"]:
-        leads = {"better": (gain > 0).sum(), "worse": (gain < 0).sum()}.get(verdict, 0)
-        if len(rows) > FEW and leads > len(rows) / 2:
-            odd = rows.loc[rows["differs"], "test_subset"] if verdict == "better" else []
-            exception = (
-                f", except where a subset differs from the rest ({listed(map(quoted, odd))})" if len(odd) else ""
-            )
-            return (
-                f" But {model_of(rival if verdict == 'better' else 'same')} is better on average, and is ahead in "
-                f"{leads:,} of these {len(rows):,}, so it is a fair default{exception}."
-            )
-    return ""
-
-
+# %% ../../../nbs/engine/report/advice.ipynb #376ee724
 _ADVICE = {
     "better": "For {subsets}, prefer {rival}: it beat {same}.",
     "worse": "For {subsets}, prefer {same}: it beat {rival}.",
@@ -68,20 +74,54 @@ _ADVICE = {
 }
 
 
-def _for_these_subsets(learner: LearnerTables) -> Iterator[str]:
-    advised = advice_by_subset(learner)
-    for advice in sorted(dict.fromkeys(advised.values()), key=lambda advice: list(_ADVICE).index(advice.verdict)):
-        names = [name for name in advised if advised[name] == advice]
-        default = _default(learner, advice.rival, names) if advice.verdict == "unclear" else ""
-        subsets = learner.statistics.which(names) + ", taken one at a time" * bool(default)
-        sentence = _ADVICE[advice.verdict].format(subsets=subsets, rival=model_of(advice.rival), same=model_of("same"))
-        yield sentence + default
+def _sentence(learner: LearnerTables, advice: Advice, names: list[Hashable]) -> str:
+    subsets, rival, is_one = learner.statistics.which(names), model_of(advice.rival), len(names) == 1
+    same = f"training on {'its' if is_one else 'their'} own rows"
+    if advice.is_exception:
+        return (
+            f"For {subsets}, {same} is the safer choice: {'it differs' if is_one else 'they differ'} from the rest, "
+            f"and {rival} scored worse there, though not clearly."
+        )
+    if advice.default:
+        leads = len(_ahead(learner, advice.default, advice.rival, names))
+        return (
+            f"For {subsets}, {same if advice.default == 'same' else rival} is a fair default: it is better on average, "
+            f"and ahead in {leads:,} of them. None of them shows a clear difference by itself."
+        )
+    return _ADVICE[advice.verdict].format(subsets=subsets, rival=rival, same=same)
 
-# %% ../../../nbs/engine/report/advice.ipynb #e086193c
+
+def _for_tested_subsets(learner: LearnerTables) -> Iterator[str]:
+    advised = advice_by_subset(learner)
+    for advice in sorted(set(advised.values()), key=lambda a: (list(_ADVICE).index(a.verdict), a)):
+        yield _sentence(learner, advice, [name for name in advised if advised[name] == advice])
+
+# %% ../../../nbs/engine/report/advice.ipynb #dfa9abc9
+def _below_featureless(learner: LearnerTables) -> Iterator[str]:
+    statistics = learner.statistics
+    for kind in learner.rivals:
+        rows, subject = learner.against_featureless(kind), model_of(kind).capitalize()
+        behind = rows[rows["difference"] * (1 if statistics.metric.higher_is_better else -1) < 0]
+        if len(worse := behind[behind["verdict"] == "worse"]):
+            yield f"{subject} is worse than featureless for {beside_featureless(worse, statistics)}."
+        elif len(unclear := behind[behind["verdict"] == "unclear"]):
+            where = beside_featureless(unclear, statistics)
+            yield f"{subject} scored worse than featureless for {where}, though not clearly."
+
+
+def _background(learner: LearnerTables) -> Iterator[str]:
+    if len(learner.against_same("all")) > FEW and learner.pooling_wins_by_size:
+        yield "Pooling wins on average because it brings more rows: the gain fades when the train sets are of one size."
+    yield " ".join(_below_featureless(learner))
+    yield odd_one_out(learner)
+
+# %% ../../../nbs/engine/report/advice.ipynb #0e7b3d2c
 def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     if (other := learner.against_same("other")).empty:
         return
-    yield "For a new subset with no labelled rows, the only choice is to train on all the present ones."
+    yield "For a new subset with no labelled rows, the model must be trained on the present ones."
+    if learner.differing:
+        yield f"Leaving out one that differs, such as {quoted(learner.differing[0])}, may help, but was not tested."
     if len(worse := other.loc[other["verdict"] == "worse", "test_subset"]):
         yield (
             f"A model from elsewhere lost to a local one for {learner.statistics.which(worse)}, so label some rows "
@@ -97,10 +137,21 @@ def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
         yield "If it comes later in time, the past model's scores are the better guide."
 
 
+def _for_untested_subsets(learner: LearnerTables) -> Iterator[str]:
+    about, tested = learner.statistics.result.about, learner.statistics.result.run.splits["test_subset"].unique()
+    if small := about.too_small:
+        instead = "follow the advice for a new subset" if "other" in learner.rivals else "there is no advice"
+        yield f"For {listed(map(quoted, small))}, with too few rows to test, {instead}."
+    if left_out := len(about.subsets) - len(tested) - len(small):
+        yield f"There is no advice for the {plural(left_out, 'other subset')} that served only for training."
+
+
 def advice_sentences(learner: LearnerTables) -> list[str]:
     "What to train on, for the present subsets and for a new one."
-    new = " ".join(_for_a_new_subset(learner))
-    found = [*_for_these_subsets(learner), *([new] if new else [])]
-    if found and len(learner.statistics.learners) > 1:
+    if not learner.rivals:
+        return []
+    elsewhere = [" ".join(_for_a_new_subset(learner)), " ".join(_for_untested_subsets(learner))]
+    found = [point for point in [*_for_tested_subsets(learner), *_background(learner), *elsewhere] if point]
+    if len(learner.statistics.learners) > 1:
         found.append(f"This advice is for {learner.name}. The verdicts for each learner follow.")
     return found

@@ -4,17 +4,18 @@
 
 # %% auto #0
 __all__ = ['VERDICTS', 'DECIDED', 'LINKS', 'shares_of_shortfall', 'share_of', 'amount', 'signed_effect', 'effect', 'middle_row',
-           'by_verdict', 'verdicts_in_words', 'model_of']
+           'by_verdict', 'verdicts_in_words', 'beside_featureless', 'odd_one_out', 'trained_on', 'model_of']
 
-# %% ../../../nbs/engine/report/clauses.ipynb #914471e1
+# %% ../../../nbs/engine/report/clauses.ipynb #089788bf
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from .result_statistics import Statistics
+from .result_statistics import LearnerTables, Statistics
 from .wording import FEW, interval_text, listed, number, percent, quoted
 from ...metrics import Metric
+from ...splits import TRAIN_SETS
 
 # %% ../../../nbs/engine/report/clauses.ipynb #b16c3fe4
 def shares_of_shortfall(metric: Metric) -> bool:
@@ -73,7 +74,7 @@ def by_verdict(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     "The rows of each verdict that occurs, the decided ones first."
     return ((verdict, some) for verdict in VERDICTS if len(some := rows[rows["verdict"] == verdict]))
 
-# %% ../../../nbs/engine/report/clauses.ipynb #af3dee15
+# %% ../../../nbs/engine/report/clauses.ipynb #1934583e
 LINKS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -96,7 +97,31 @@ def verdicts_in_words(subject: str, reference: str, rows: pd.DataFrame, statisti
     return " ".join(sentences)
 
 
-_TRAINED_ON = {"same": "the same subset", "other": "the other subsets", "all": "all subsets"}
+def beside_featureless(rows: pd.DataFrame, statistics: Statistics) -> str:
+    "The subsets of some rows of the baseline, with the two scores of the one where they are furthest apart."
+    row = rows.loc[rows["difference"].abs().idxmax()]
+    scores = f"{statistics.metric.name} {number(row['score'])} against {number(row['reference'])}"
+    return f"{statistics.which(rows['test_subset'])} ({'at worst, ' * (len(rows) > 1)}{scores})"
+
+
+def odd_one_out(learner: LearnerTables) -> str:
+    "That one subset may be why several differ; empty if none can be. Of two subsets, neither is the odd one."
+    if len(learner.differing) < 2 or len(learner.statistics.result.about.subsets) < 3:
+        return ""
+    most, *others = learner.differing
+    return (
+        f"{quoted(most)} differs most: it has the largest advantage in the crossover test. Every other subset is set "
+        f"against a rest that includes it, so it may be why {listed(map(quoted, others))} "
+        f"{'differ' if len(others) > 1 else 'differs'} too."
+    )
+
+
+_TRAINED_ON = {"same": "a subset's own rows", "other": "the other subsets", "all": "all subsets"}
+
+
+def trained_on(kind: str) -> str:
+    "A kind of train set as a phrase about a model."
+    return f"trained on {_TRAINED_ON.get(kind, TRAIN_SETS[kind].phrase)}"
 
 
 def model_of(kind: str) -> str:

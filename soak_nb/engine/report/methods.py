@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['SOURCE', 'overview', 'methods']
 
-# %% ../../../nbs/engine/report/methods.ipynb #44e0633f
+# %% ../../../nbs/engine/report/methods.ipynb #cf61e110
 from collections.abc import Iterator
 
 import pandas as pd
 
 from ..data.columns import plural
 from .result_statistics import Statistics
-from .terms import margin_text
+from .terms import margin_text, metric_in_full
 from .wording import FEW, level, listed, quoted
 from ..running.records import Run
 from ...splits import TRAIN_SETS
@@ -53,7 +53,7 @@ def _folds(run: Run) -> Iterator[str]:
     if s.group is not None:
         yield f"No split divided any of the {run.about.n_groups:,} groups given by {quoted(s.group)}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #386dd77c
+# %% ../../../nbs/engine/report/methods.ipynb #ff181685
 def _train_sets(run: Run, kinds: list[str]) -> Iterator[str]:
     s, tested = run.about.settings, run.splits["test_subset"].unique()
     if s.subset is not None:
@@ -64,7 +64,7 @@ def _train_sets(run: Run, kinds: list[str]) -> Iterator[str]:
         yield f"For each test subset and fold, models were trained without that fold: {sets}."
     if s.equal_size and run.splits["train_on"].nunique() > 1:
         near = "" if s.group is None else ", as nearly as whole groups allowed"
-        yield f"This was repeated with the train sets down-sampled to the size of the smallest{near}."
+        yield f"This was repeated with those train sets down-sampled to as many rows as the smallest of them{near}."
     if s.curve:
         yield f"For learning curves, the train size was halved {plural(s.curve, 'time')}."
     if s.draws > 1 and (s.equal_size or s.curve):
@@ -86,7 +86,7 @@ def _models(run: Run, metric: str) -> Iterator[str]:
         positive = f", with {quoted(run.classes[1])} as the positive class"
     yield f"Predictions for the test rows were scored by {metric}{positive}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #08141087
+# %% ../../../nbs/engine/report/methods.ipynb #49c485a9
 def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if (tested := pairs[pairs["folds"] > 0]).empty:
         return
@@ -137,6 +137,19 @@ def _across_subsets(statistics: Statistics) -> Iterator[str]:
         )
 
 
+def _calibration(statistics: Statistics) -> Iterator[str]:
+    if statistics.reported(statistics.calibration)["intercept"].count():
+        classes = statistics.result.classes
+        line = "a linear regression of the outcome on the prediction"
+        if classes is not None:
+            event = "the outcome" if len(classes) == 2 else "whether the likeliest class was right"
+            line = f"a logistic regression of {event} on its predicted log-odds"
+        yield (
+            f"Calibration was assessed on the test rows of all folds together, by the slope of {line}, and by its "
+            "intercept with the slope fixed at 1."
+        )
+
+
 def methods(statistics: Statistics, pairs: pd.DataFrame) -> str:
     "The methods paragraph. `pairs` holds the comparisons that the answers rest on."
     run = statistics.result.run
@@ -149,10 +162,11 @@ def methods(statistics: Statistics, pairs: pd.DataFrame) -> str:
             f"We predicted {overview(run)}, and assessed the predictions with {design}.",
             *_folds(run),
             *_train_sets(run, statistics.kinds),
-            *_models(run, statistics.metric.name),
+            *_models(run, metric_in_full(statistics)),
             *_differences(statistics, pairs),
             *_crossover(statistics),
             *_across_subsets(statistics),
+            *_calibration(statistics),
             f"We used {software}." if _fitted_elsewhere(run) else f"We used {software}, with seed {s.seed}.",
         ]
     )

@@ -5,18 +5,26 @@
 # %% auto #0
 __all__ = ['opening', 'leading_learner']
 
-# %% ../../../nbs/engine/report/opening.ipynb #d14f7b0f
+# %% ../../../nbs/engine/report/opening.ipynb #bd23af33
 from collections.abc import Iterator
 
 import pandas as pd
 
-from .clauses import DECIDED, amount, by_verdict, signed_effect
+from soak_nb.engine.report.clauses import (
+    DECIDED,
+    amount,
+    beside_featureless,
+    by_verdict,
+    model_of,
+    signed_effect,
+    trained_on,
+)
 from .result_statistics import LearnerTables, Statistics
 from .wording import MANY_SUBSETS, level, listed, number, quoted, the_model
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/opening.ipynb #241947b9
-_OWN_ROWS = "training on a subset's own rows"
+# %% ../../../nbs/engine/report/opening.ipynb #f1b2295e
+_OWN_ROWS = model_of("same")
 _SUBJECTS = {
     "other": "training only on the other subsets",
     "all": "pooling all the subsets",
@@ -44,25 +52,35 @@ def _by_subset(learner: LearnerTables, kind: str) -> str:
     return f"{_subject(kind)} is {', '.join([*first, 'and ' * bool(first) + last])}"
 
 
-def _beats_a_guess(learner: LearnerTables) -> pd.Series:
-    "For each subset, whether the learner beat featureless with any of the train sets that were tested."
-    rows = learner.own(learner.statistics.baseline)
-    return (rows["verdict"] == "better").groupby(rows["test_subset"], sort=False).any()
+def _beats_a_guess(learner: LearnerTables) -> pd.DataFrame:
+    "Where the learner beat featureless, with the first kind of train set to do so most often."
+    wins = (learner.against_featureless(kind).query("verdict == 'better'") for kind in learner.statistics.kinds)
+    return max(wins, key=len)
+
+
+def _loses_to_a_guess(learner: LearnerTables) -> str:
+    "A clause on the first kind of train set that is worse than featureless anywhere; empty if none is."
+    for kind in learner.statistics.kinds:
+        if len(losses := learner.against_featureless(kind).query("verdict == 'worse'")):
+            where = beside_featureless(losses, learner.statistics)
+            return f"; {trained_on(kind)}, it is worse than that guess for {where}"
+    return ""
 
 
 def _learns(learner: LearnerTables) -> Iterator[str]:
-    settings, beats = learner.statistics.result.about.settings, _beats_a_guess(learner)
+    settings, wins = learner.statistics.result.about.settings, _beats_a_guess(learner)
     model, target, guess = the_model(learner.name), quoted(settings.target), "a guess that ignores the features"
     if learner.name == "featureless":
         yield f"Only {guess} was fitted, so this shows only whether {target} itself differs between subsets."
-    elif beats.any():
-        subsets = learner.statistics.which(beats.index[beats])
+    elif len(wins):
+        subsets = learner.statistics.which(wins["test_subset"])
         column = f" of {quoted(settings.subset)}" if subsets.endswith("subsets") and settings.subset != "subset" else ""
-        yield f"The {model} predicts {target} better than {guess} for {subsets}{column}."
-    elif len(beats):
+        claim = f"When {trained_on(wins['train_on'].iloc[0])}, the {model} predicts {target} better than {guess}"
+        yield f"{claim} for {subsets}{column}{_loses_to_a_guess(learner)}."
+    elif len(learner.own(learner.statistics.baseline)):
         yield f"The {model} was not shown to predict {target} better than {guess}, so it may be of no use."
 
-# %% ../../../nbs/engine/report/opening.ipynb #6f8b142b
+# %% ../../../nbs/engine/report/opening.ipynb #0e52df35
 def _on_average(learner: LearnerTables, kind: str) -> Iterator[str]:
     rows = learner.against_same(kind)
     for _, row in learner.on_average(kind).iterrows():
@@ -99,7 +117,7 @@ def opening(learner: LearnerTables) -> str:
     if count >= MANY_SUBSETS and (averages := [claim for kind in kinds for claim in _on_average(learner, kind)]):
         column = quoted(learner.statistics.result.about.settings.subset)
         found = _compared(averages, f"Across {count:,} subsets of {column}, and compared")
-        is_worth_saying = _beats_a_guess(learner).any() and "past" not in kinds  # other has seen the future
+        is_worth_saying = len(_beats_a_guess(learner)) and "past" not in kinds  # other has seen the future
         expected = list(_at_a_new_subset(learner)) if is_worth_saying else []
         return " ".join([*found, *expected] if expected else [*learns, *found])
     return " ".join([*learns, *_compared([_by_subset(learner, kind) for kind in kinds])])

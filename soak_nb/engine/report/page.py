@@ -48,7 +48,7 @@ details { border-top: 1px solid #ddd; padding: .45rem 0 } summary { cursor: poin
   table { font-size: .8rem } td.label { overflow-wrap: anywhere; min-width: 7em } a { color: inherit } }
 """
 
-# %% ../../../nbs/engine/report/page.ipynb #f28c6b95
+# %% ../../../nbs/engine/report/page.ipynb #0774f136
 PAGE = """<!DOCTYPE html>
 {% macro points(items) %}
 {% if items | length > 1 %}<ul>{% for item in items %}<li>{{ emphasised(item) }}</li>{% endfor %}</ul>
@@ -79,16 +79,17 @@ PAGE = """<!DOCTYPE html>
 <title>{{ title }}</title><link rel="icon" href="data:,"><style>{{ style | safe }}</style></head>
 <body><header><h1>{{ title }}</h1><p class="quiet">Predicting {{ overview }}.</p></header>
 <main><p class="answer" id="answer">{{ sections.Answer[0] }}</p>
-{% if "Warnings" in sections %}{% set count = sections.Warnings | length %}
-<p class="warning">Read the <a href="#warnings">{{ "%d warnings" % count if count > 1 else "warning" }}</a>
-before you rely on this.</p>{% endif %}
+{% set warnings = sections.get("Warnings", []) %}
+{% if warnings[1:] %}<p class="warning">Read the <a href="#warnings">{{ warnings | length }} warnings</a>
+before you rely on this.</p>
+{% elif warnings %}<p class="warning" id="warnings">{{ warnings[0] }}</p>{% endif %}
 <p>{{ sections.Terms[0] }}</p>
 {% for f in figures[:1] %}{{ picture(f) }}{% endfor %}
 {% if advice in sections %}<h2 id="advice">{{ advice }}</h2>{{ points(sections[advice]) }}{% endif %}
 {% for table in tables[:1] if table.n_rows %}
 <details{{ " open" if table.n_rows <= most_unfolded }}><summary>{{ table.title }}</summary>{{ grid(table) }}</details>
 {% endfor %}
-{% if "Warnings" in sections %}<h2 id="warnings">Warnings</h2>{{ points(sections.Warnings) }}{% endif %}
+{% if warnings[1:] %}<h2 id="warnings">Warnings</h2>{{ points(warnings) }}{% endif %}
 {% if sections.Terms[1:] %}<h2 id="terms">How to read this</h2>{{ points(sections.Terms[1:]) }}{% endif %}
 <h2 id="detail">In detail</h2>
 {% for heading, items in sections.items() if heading not in ("Answer", "Warnings", "Terms", advice, "Methods") %}

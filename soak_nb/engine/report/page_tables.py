@@ -6,7 +6,7 @@
 __all__ = ['MISSING', 'SMALLEST_P', 'PageColumn', 'PageTable', 'labels', 'numbers', 'intervals', 'p_values',
            'learner_differences', 'at_a_glance', 'subset_tables', 'as_it_is', 'common_tables']
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #083db08b
+# %% ../../../nbs/engine/report/page_tables.ipynb #ac710ae8
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from .advice import advice_by_subset
 from .clauses import share_of
 from .result_statistics import LearnerTables, Statistics
 from .wording import level, number, percent
+from ...metrics import built_in_name
 
 # %% ../../../nbs/engine/report/page_tables.ipynb #6b390e15
 _LETTERS_ON_A_PHONE, _PADDING = 42, 1.5  # in 390 pixels, and between two columns
@@ -102,11 +103,25 @@ def _notes(rows: pd.DataFrame) -> list[PageColumn]:
 def _interval(statistics: Statistics) -> str:
     return f"{level(statistics.alpha)} interval"
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #250270c0
+# %% ../../../nbs/engine/report/page_tables.ipynb #e6fa1560
+_EQUAL = '"Equal": the train sets for a subset were all cut to as many rows as the smallest of them has.'
 _NOTES = {
     "may be luck": '"May be luck": a difference at equal size that the crossover test does not confirm.',
     "heavy tail": '"Heavy tail": a handful of rows carry most of the loss, so the interval cannot be trusted.',
 }
+
+
+def _reason(row: pd.Series, alpha: float) -> str:
+    "What a verdict rests on."
+    if row["note"] or pd.isna(row["low"]):
+        return row["note"] or "no interval"
+    if row["verdict"] == "similar":
+        return "within the margin"
+    if row["verdict"] == "unclear":
+        return "interval includes 0" if row["low"] <= 0 <= row["high"] else "p-value too large"
+    if row["p_value"] >= alpha:
+        return "subset differs, and interval excludes 0"
+    return "subset differs, and small p-value" if row["sizing"] == "equal" and "differs" in row else "small p-value"
 
 
 def _differences(title: str, key: str, rows: pd.DataFrame, statistics: Statistics) -> PageTable:
@@ -115,17 +130,17 @@ def _differences(title: str, key: str, rows: pd.DataFrame, statistics: Statistic
     columns = [
         *_names(rows, statistics),
         labels("Verdict", rows["verdict"], "verdict"),
+        labels("Why", (_reason(row, statistics.alpha) for _, row in rows.iterrows())),
         numbers("Difference", rows["difference"], sign=True),
         PageColumn("Share", [percent(share, True) if np.isfinite(share) else MISSING for share in shares], "number"),
         intervals(_interval(statistics), rows["low"], rows["high"], sign=True),
         p_values(rows["p_value"]),
         numbers("Margin", rows["margin"]),
-        *_notes(rows),
     ]
     common = [
         f"A {'positive' if metric.higher_is_better else 'negative'} difference in {metric.name} is better, and the "
         "share gives it as a percentage. An interval within the margin is similar, whatever its p-value.",
-        *['"Equal" train sets were all cut to the size of the smallest.'] * ("equal" in set(rows["sizing"])),
+        *[_EQUAL] * ("equal" in set(rows["sizing"])),
         *(meaning for note, meaning in _NOTES.items() if note in set(rows["note"])),
     ]
     return PageTable(title, " ".join([key, *common]), columns)
@@ -139,7 +154,8 @@ def _against_same(statistics: Statistics) -> PageTable:
     rows = statistics.reported(statistics.comparisons)
     key = (
         f"Each model's test score minus that of same. {_adjusted_over('subsets')} "
-        "For other in a subset that differs, the interval decides."
+        "The crossover test is itself an adjusted test of other against same. So where it shows that a subset differs, "
+        "other needs only an interval that excludes 0. It does not test all, which always needs a small p-value."
     )
     return _differences("Each train set against same", key, rows.assign(reference=rows["score_same"]), statistics)
 
@@ -158,7 +174,7 @@ def learner_differences(title: str, pairs: pd.DataFrame, statistics: Statistics)
     key = f"A learner's test score minus that of the one that it is set against. {_adjusted_over('comparisons')}"
     return _differences(title, key, pairs.assign(reference=pairs["score_against"]), statistics)
 
-# %% ../../../nbs/engine/report/page_tables.ipynb #f42f38a9
+# %% ../../../nbs/engine/report/page_tables.ipynb #a6527535
 def at_a_glance(learner: LearnerTables) -> PageTable:
     "The verdicts and the advice, a row for each subset."
     advised, sizes = advice_by_subset(learner), learner.statistics.result.about.subsets
@@ -168,14 +184,18 @@ def at_a_glance(learner: LearnerTables) -> PageTable:
         columns.append(labels(kind.capitalize(), map(verdicts.get, advised), "verdict"))
     columns.append(labels("Train on", (advice.word for advice in advised.values())))
     key = f"Each verdict says how {learner.name} does with that train set, compared with same, at full train size."
+    if any(advice.default for advice in advised.values()):
+        key += ' "By default" and "to be safe" are leanings, where no verdict decides.'
     return PageTable("The verdicts for each subset", key, columns)
 
 
 def _crossover(statistics: Statistics) -> PageTable:
     rows = statistics.reported(statistics.crossover).dropna(subset="p_value")
+    units = ", in squared error" if built_in_name(statistics.metric) in ("rmse", "r2") else ""
     key = (
-        "The advantage is how much more the same model gains over the other model in its own subset than elsewhere, "
-        "in the metric's loss (squared error for rmse and r2). Train size and luck cancel in it. The p-value is "
+        "A subset's own model is compared with the model of the other subsets twice: in that subset, and elsewhere. "
+        f"The advantage is its lead at home minus its lead elsewhere{units}. Train size and luck cancel in it. "
+        "The p-value is "
         'one-sided, and adjusted for the number of subsets. "Not shown" does not mean that the subsets are alike. '
         "One odd subset is part of the rest for all the others, so it can make them differ too."
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Statistics', 'LearnerTables']
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #d47510ff
+# %% ../../../nbs/engine/report/result_statistics.ipynb #19d6f17c
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,9 +21,9 @@ from ...splits import TRAIN_SETS
 from ...topics.across_subsets import new_subset_of, overall_of
 from ...topics.calibration import calibration_of
 from ...topics.estimates import estimates_of
-from ...verdicts import answers_from
+from ...verdicts import Comparison, answers_from, cause
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #8abfa4ac
+# %% ../../../nbs/engine/report/result_statistics.ipynb #b337b682
 _PAIR_COLUMNS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "score", "n_train", "note"]
 _NO_COMPARISONS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "score_same", "n_train_same", "differs"])
 _NO_LEARNER_PAIRS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "against", "score_against", "n_train_against"])
@@ -97,8 +97,9 @@ class Statistics:
 
     @cached_property
     def baseline(self) -> pd.DataFrame:
-        "Each learner minus featureless at full size, on the first kind of train set and on all."
-        scores = self.scores[self.scores["train_on"].isin([self.kinds[0], "all"]) & (self.scores["sizing"] == "full")]
+        "Each learner minus featureless at full size, on the first kind of train set, on other and on all."
+        kinds = [self.kinds[0], "other", "all"]
+        scores = self.scores[self.scores["train_on"].isin(kinds) & (self.scores["sizing"] == "full")]
         if "featureless" not in set(scores["learner"]):
             return _NO_LEARNER_PAIRS
         return self.compare_learners(scores, against="featureless")
@@ -133,7 +134,7 @@ class Statistics:
     def calibration(self) -> pd.DataFrame:
         return calibration_of(self.result.predictions, alpha=self.alpha)
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #a66de93f
+# %% ../../../nbs/engine/report/result_statistics.ipynb #cfbc1c8d
 @dataclass
 class LearnerTables:
     "One learner's rows of the `statistics`."
@@ -168,11 +169,30 @@ class LearnerTables:
         rows = self.own(self.statistics.baseline)
         return rows.assign(reference=rows["score_against"])[rows["train_on"] == kind]
 
-    def on_average(self, kind: str) -> pd.DataFrame:
-        "The row of `overall` for one kind at full size, if it has an interval, with same's mean score as `reference`."
-        rows = self.own(self.statistics.overall)
-        rows = rows[(rows["train_on"] == kind) & (rows["sizing"] == "full") & rows["low"].notna()]
-        return rows.assign(reference=self.against_same(kind)["reference"].mean())
+    def on_average(self, kind: str, sizing: str = "full") -> pd.DataFrame:
+        "The row of `overall` for one kind, if it has an interval, with same's mean score as `reference`."
+        which_rows = "train_on == @kind and sizing == @sizing"
+        rows = self.own(self.statistics.overall).query(which_rows).dropna(subset="low")
+        return rows.assign(reference=self.comparisons.query(which_rows)["score_same"].mean())
+
+    @property
+    def pooling_wins_by_size(self) -> bool:
+        "Whether all is better on average, and the rule that explains one subset's gap puts that down to its rows."
+        pooled = self.against_same("all")
+        extra_rows = (pooled["n_train"] - pooled["n_train_same"]).mean()
+        full, equal = (
+            [Comparison(row.verdict, row.difference, row.low, row.high, extra_rows) for row in rows.itertuples()]
+            for rows in (self.on_average("all"), self.on_average("all", "equal"))
+        )
+        if not full or not equal or full[0].verdict != "better" or equal[0].decided:
+            return False
+        return cause({"all": full[0]}, {"all": equal[0]}, differs=False) == "sample size"
+
+    @cached_property
+    def differing(self) -> list[Hashable]:
+        "The subsets that differ by the crossover test, the one with the largest advantage first."
+        rows = self.own(self.statistics.crossover)
+        return rows[rows["differs"].eq(True)].sort_values("advantage", ascending=False)["test_subset"].tolist()
 
     @property
     def rivals(self) -> list[str]:

@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['subset_sentences']
 
-# %% ../../../nbs/engine/report/sentences.ipynb #5cd904d5
+# %% ../../../nbs/engine/report/sentences.ipynb #4e325865
 from collections.abc import Iterator
 
 import pandas as pd
 
-from .clauses import LINKS, middle_row, model_of, signed_effect, verdicts_in_words
+from ..data.columns import plural
+from .clauses import LINKS, middle_row, model_of, odd_one_out, signed_effect, verdicts_in_words
 from .mending import mending
 from .result_statistics import LearnerTables
-from .wording import FEW, interval_text, listed, number, quoted
+from .wording import FEW, MANY_SUBSETS, interval_text, listed, number, quoted
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/report/sentences.ipynb #2c69c748
+# %% ../../../nbs/engine/report/sentences.ipynb #4d688223
 def _how_good(learner: LearnerTables) -> Iterator[str]:
     statistics, kind = learner.statistics, learner.statistics.kinds[0]
     rows = learner.own(statistics.estimates).query("train_on == @kind and sizing == 'full'").dropna(subset="value")
@@ -34,13 +35,14 @@ def _how_good(learner: LearnerTables) -> Iterator[str]:
     yield f"How good is it? With {model_of(kind)}, the {statistics.metric.name} is {scores}."
 
 
-def _short_answer(yes: pd.Series, no: pd.Series) -> str:
-    "A bare yes or no only if every subset agrees."
-    if yes.any():
-        return "Yes" if yes.all() else "For some subsets"
-    if no.any():
-        return "No" if no.all() else "No for some subsets, and unclear for the rest"
-    return "Unclear"
+def _short_answer(yes: pd.Series, no: pd.Series, on_average: str = "") -> str:
+    "A bare yes or no only if every subset agrees. Otherwise they are counted, after any answer `on_average`."
+    counts = {word: int(found.sum()) for word, found in {"yes": yes, "no": no, "unclear": ~yes & ~no}.items()}
+    first, *rest = (word for word in counts if counts[word])
+    if not rest and on_average in ("", first):
+        return first.capitalize()
+    each = listed([f"{first} for {plural(counts[first], 'subset')}", *(f"{w} for {counts[w]:,}" for w in rest)])
+    return f"On average, {on_average}; taken one at a time, {each}" if on_average else each.capitalize()
 
 
 def _learns(learner: LearnerTables) -> Iterator[str]:
@@ -55,7 +57,7 @@ def _learns(learner: LearnerTables) -> Iterator[str]:
         detail += f" With {model_of('all')}, it is better for {subsets}."
     yield f"Does it beat featureless? {short}. {detail}"
 
-# %% ../../../nbs/engine/report/sentences.ipynb #b0987f97
+# %% ../../../nbs/engine/report/sentences.ipynb #f2ef4be7
 def _average(learner: LearnerTables, kind: str) -> str:
     "One kind against same on average over the subsets, from its verb on; empty if there is no average."
     statistics = learner.statistics
@@ -64,12 +66,24 @@ def _average(learner: LearnerTables, kind: str) -> str:
     return ""
 
 
+_QUESTIONS = {"other": "Can a subset be predicted from the others?", "all": "Does pooling the subsets help?"}
+_ON_AVERAGE = {  # a worse other is no answer, since train size may be why
+    "other": {"better": "yes", "similar": "yes"},
+    "all": {"better": "yes", "similar": "no", "worse": "no"},
+}
+
+
+def _answer(learner: LearnerTables, kind: str) -> str:
+    "The short answer on other or all. With many subsets the average leads, as it does in the opening."
+    words = learner.answers["transfers" if kind == "other" else "pooling"]
+    verdicts = learner.on_average(kind)["verdict"] if len(words) >= MANY_SUBSETS else []
+    on_average = next((_ON_AVERAGE[kind].get(verdict, "") for verdict in verdicts), "")
+    return _short_answer(words.isin(["yes", "pays"]), words.isin(["no", "no gain", "hurts"]), on_average)
+
+
 def _question(learner: LearnerTables, kind: str) -> str:
-    rows, answers, parts = learner.against_same(kind), learner.answers, [TRAIN_SETS[kind].question]
-    if kind == "other":
-        parts.append(_short_answer(answers["transfers"] == "yes", answers["transfers"] == "no") + ".")
-    if kind == "all":
-        parts.append(_short_answer(answers["pooling"] == "pays", answers["pooling"].isin(["no gain", "hurts"])) + ".")
+    rows = learner.against_same(kind)
+    parts = [f"{_QUESTIONS[kind]} {_answer(learner, kind)}." if kind in _QUESTIONS else TRAIN_SETS[kind].question]
     parts.append(verdicts_in_words(model_of(kind).capitalize(), model_of("same"), rows, learner.statistics))
     if len(rows) > FEW and (on_average := _average(learner, kind)):
         parts.append(f"On average it {on_average}.")
@@ -79,7 +93,7 @@ def _question(learner: LearnerTables, kind: str) -> str:
         parts += mending(learner)
     return " ".join(parts)
 
-# %% ../../../nbs/engine/report/sentences.ipynb #e8d13bca
+# %% ../../../nbs/engine/report/sentences.ipynb #a35ea196
 _CAUSES = {
     "subset": "The subset is the cause for {}: the crossover test shows a real difference from the rest.",
     "both": "Both the subset and the train size matter for {}: the crossover test shows a real difference from the "
@@ -96,9 +110,14 @@ def _why(learner: LearnerTables) -> Iterator[str]:
     answers, rows = learner.answers, learner.comparisons
     worse = learner.against_same("other").query("verdict == 'worse' and not differs")["test_subset"]
     causes = answers["gap"].mask((answers["gap"] == "unclear") & answers["test_subset"].isin(worse), "worse")
+    if len(answers) > FEW and learner.pooling_wins_by_size:
+        at_equal_size = signed_effect(learner.on_average("all", "equal").iloc[0], learner.statistics)
+        yield f"Train size is why pooling wins on average: at equal size the gain fades ({at_equal_size})."
     for cause, sentence in _CAUSES.items():
         if len(names := answers.loc[causes == cause, "test_subset"]):
             yield sentence.format(learner.statistics.which(names))
+        if cause == "both" and (doubt := odd_one_out(learner)):  # after the two causes that blame a subset
+            yield doubt
     if len(lucky := rows.loc[rows["note"] == "may be luck", "test_subset"].unique()):
         yield (
             f"A difference at equal train sizes for {learner.statistics.which(lucky)} may be luck in which train "
