@@ -38,7 +38,7 @@ class TrainSet(NamedTuple):
     needs_order: bool = False  # whether it relies on subsets running from earlier to later
     adapts: str | None = None  # the kind whose model these rows only correct, if they have none of their own
 
-# %% ../nbs/05_splits.ipynb #13b5eeff
+# %% ../nbs/05_splits.ipynb #73953ae5
 _KINDS = [
     TrainSet(
         "same",
@@ -52,7 +52,7 @@ _KINDS = [
         "other",
         subsets=lambda tested, count: [*range(tested), *range(tested + 1, count)],
         phrase="every subset but the test rows' own",
-        question="Does a model of the other subsets predict this one?",
+        question="Can a subset be predicted from the others?",
         colour=COLOURS["other"],
         shape="^",
     ),
@@ -60,7 +60,7 @@ _KINDS = [
         "all",
         subsets=lambda tested, count: range(count),
         phrase="every subset",
-        question="Does pooling the subsets help this one?",
+        question="Does pooling the subsets help?",
         colour=COLOURS["all"],
         shape="s",
     ),

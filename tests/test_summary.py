@@ -341,3 +341,14 @@ def test_the_best_learner_is_named_whichever_way_its_pair_is_stored():
         "estimates",
         "calibration",
     ]
+
+
+def test_a_shifted_risk_is_reported_although_auc_cannot_see_it():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"site": np.repeat(["high", "low"], [600, 1500]), "a": rng.normal(size=2100)})
+    data["y"] = rng.logistic(size=2100) < 2 * data.a - 4 + 3 * (data.site == "high")
+    options = {"metrics": "auc", "equal_size": False, "train_on": ["same", "other", "all", "adapted"]}
+    result = soak(data, target="y", subset="site", test_subsets="high", folds=4, n_jobs=1, progress=False, **options)
+    assert "worse" not in set(result.compare().query("learner == 'linear'").verdict)
+    assert "worse probabilities than local rows do for 'high'" in result.summary()
+    assert "offset and slope are enough for 'high', which points to a shifted scale" in result.summary()

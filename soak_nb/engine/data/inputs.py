@@ -64,7 +64,7 @@ def fold_column(folds: Any) -> Role:
         return None if not folds or is_list_like(folds[0]) else folds
     return folds if isinstance(folds, str) or (hasattr(folds, "__array__") and np.ndim(folds) == 1) else None
 
-# %% ../../../nbs/engine/data/inputs.ipynb #54df5be7
+# %% ../../../nbs/engine/data/inputs.ipynb #a17a8598
 def linked_groups(columns: list[pd.Series]) -> pd.Index:
     "A label for each row, which rows share if a chain of equal values joins them."
     coarsest, *rest = sorted((coded(values, "group") for values in columns), key=lambda found: len(found.labels))
@@ -72,6 +72,11 @@ def linked_groups(columns: list[pd.Series]) -> pd.Index:
     linked = np.concatenate([start + found.codes for start, found in zip(starts, rest)])
     edges = coo_array((np.ones(len(linked), bool), (np.tile(coarsest.codes, len(rest)), linked)), (starts[-1],) * 2)
     _, component = connected_components(edges, directed=False)
+    if not component.any():
+        raise ValueError(
+            f"The group columns {few(values.name for values in columns)} link every row into one group, as they cross "
+            "each other. Give one of them, or one column that combines them."
+        )
     _, first_node = np.unique(component, return_index=True)
     return coarsest.labels[first_node[component[coarsest.codes]]]
 

@@ -96,7 +96,7 @@ def _for_tested_subsets(learner: LearnerTables) -> Iterator[str]:
     for advice in sorted(set(advised.values()), key=lambda a: (list(_ADVICE).index(a.verdict), a)):
         yield _sentence(learner, advice, [name for name in advised if advised[name] == advice])
 
-# %% ../../../nbs/engine/report/advice.ipynb #dfa9abc9
+# %% ../../../nbs/engine/report/advice.ipynb #3e746f5a
 def _below_featureless(learner: LearnerTables) -> Iterator[str]:
     statistics = learner.statistics
     for kind in learner.rivals:
@@ -109,13 +109,30 @@ def _below_featureless(learner: LearnerTables) -> Iterator[str]:
             yield f"{subject} scored worse than featureless for {where}, though not clearly."
 
 
+def _on_the_wrong_scale(learner: LearnerTables) -> Iterator[str]:
+    "Where a train set ranks the rows well enough, and yet gives worse probabilities than same."
+    if (by_brier := learner.by_brier) is None:
+        return
+    for kind in (kind for kind in learner.rivals if kind != "adapted"):
+        passable = learner.against_same(kind).query("verdict != 'worse'")["test_subset"]
+        worse = by_brier.against_same(kind).query("verdict == 'worse'")["test_subset"]
+        if len(names := worse[worse.isin(passable)]):
+            subsets = learner.statistics.which(names)
+            yield f"{model_of(kind).capitalize()} gives worse probabilities than local rows do for {subsets}, by brier."
+
+
 def _background(learner: LearnerTables) -> Iterator[str]:
     if len(learner.against_same("all")) > FEW and learner.pooling_wins_by_size:
         yield "Pooling wins on average because it brings more rows: the gain fades when the train sets are of one size."
     yield " ".join(_below_featureless(learner))
+    if wrong_scale := " ".join(_on_the_wrong_scale(learner)):
+        yield (
+            f"The {learner.statistics.metric.name} sees only how rows are ranked. {wrong_scale} "
+            "Correct the offset and slope there before you use them as risks."
+        )
     yield odd_one_out(learner)
 
-# %% ../../../nbs/engine/report/advice.ipynb #0e7b3d2c
+# %% ../../../nbs/engine/report/advice.ipynb #c1142635
 def _for_a_new_subset(learner: LearnerTables) -> Iterator[str]:
     if (other := learner.against_same("other")).empty:
         return
@@ -152,6 +169,8 @@ def advice_sentences(learner: LearnerTables) -> list[str]:
         return []
     elsewhere = [" ".join(_for_a_new_subset(learner)), " ".join(_for_untested_subsets(learner))]
     found = [point for point in [*_for_tested_subsets(learner), *_background(learner), *elsewhere] if point]
+    if "past" in learner.rivals:
+        found.insert(0, "To forecast, train on the past: the other choices here need rows that you will not have yet.")
     if len(learner.statistics.learners) > 1:
         found.append(f"This advice is for {learner.name}. The verdicts for each learner follow.")
     return found

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Statistics', 'LearnerTables']
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #19d6f17c
+# %% ../../../nbs/engine/report/result_statistics.ipynb #63daf861
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +16,14 @@ from ...comparisons import COLUMNS, compare, compare_learners
 from ..inference.crossover_table import CROSSOVER_COLUMNS, crossover_test
 from .result_tables import ResultTables
 from .wording import which
-from ...metrics import Metric
+from ...metrics import METRICS, Metric
 from ...splits import TRAIN_SETS
 from ...topics.across_subsets import new_subset_of, overall_of
 from ...topics.calibration import calibration_of
 from ...topics.estimates import estimates_of
 from ...verdicts import Comparison, answers_from, cause
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #b337b682
+# %% ../../../nbs/engine/report/result_statistics.ipynb #a1824744
 _PAIR_COLUMNS = ["learner", "test_subset", "train_on", "sizing", *COLUMNS, "score", "n_train", "note"]
 _NO_COMPARISONS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "score_same", "n_train_same", "differs"])
 _NO_LEARNER_PAIRS = pd.DataFrame(columns=[*_PAIR_COLUMNS, "against", "score_against", "n_train_against"])
@@ -131,10 +131,15 @@ class Statistics:
         return table if "other" in self.kinds else table.iloc[:0]
 
     @cached_property
+    def by_brier(self) -> "Statistics | None":
+        "The same by the Brier score, if this metric only ranks rows and so cannot see a wrong scale."
+        return Statistics(self.result, METRICS["brier"], None, self.alpha) if self.metric.ranks else None
+
+    @cached_property
     def calibration(self) -> pd.DataFrame:
         return calibration_of(self.result.predictions, alpha=self.alpha)
 
-# %% ../../../nbs/engine/report/result_statistics.ipynb #cfbc1c8d
+# %% ../../../nbs/engine/report/result_statistics.ipynb #fd3f90f7
 @dataclass
 class LearnerTables:
     "One learner's rows of the `statistics`."
@@ -193,6 +198,12 @@ class LearnerTables:
         "The subsets that differ by the crossover test, the one with the largest advantage first."
         rows = self.own(self.statistics.crossover)
         return rows[rows["differs"].eq(True)].sort_values("advantage", ascending=False)["test_subset"].tolist()
+
+    @cached_property
+    def by_brier(self) -> "LearnerTables | None":
+        "As `Statistics.by_brier`; None too if the learner gives no probabilities."
+        found = self.statistics.by_brier and LearnerTables(self.statistics.by_brier, self.name)
+        return found if found and found.has_scores else None
 
     @property
     def rivals(self) -> list[str]:

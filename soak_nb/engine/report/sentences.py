@@ -57,7 +57,7 @@ def _learns(learner: LearnerTables) -> Iterator[str]:
         detail += f" With {model_of('all')}, it is better for {subsets}."
     yield f"Does it beat featureless? {short}. {detail}"
 
-# %% ../../../nbs/engine/report/sentences.ipynb #f2ef4be7
+# %% ../../../nbs/engine/report/sentences.ipynb #f7747964
 def _average(learner: LearnerTables, kind: str) -> str:
     "One kind against same on average over the subsets, from its verb on; empty if there is no average."
     statistics = learner.statistics
@@ -66,7 +66,6 @@ def _average(learner: LearnerTables, kind: str) -> str:
     return ""
 
 
-_QUESTIONS = {"other": "Can a subset be predicted from the others?", "all": "Does pooling the subsets help?"}
 _ON_AVERAGE = {  # a worse other is no answer, since train size may be why
     "other": {"better": "yes", "similar": "yes"},
     "all": {"better": "yes", "similar": "no", "worse": "no"},
@@ -82,9 +81,16 @@ def _answer(learner: LearnerTables, kind: str) -> str:
 
 
 def _question(learner: LearnerTables, kind: str) -> str:
+    parts = [TRAIN_SETS[kind].question]
+    if kind in _ON_AVERAGE:
+        parts.append(f"{_answer(learner, kind)}.")
+    if kind == "adapted" and learner.by_brier:
+        parts.append(f"An offset and a slope leave the {learner.statistics.metric.name} as it is, so this is by brier.")
+        learner = learner.by_brier
     rows = learner.against_same(kind)
-    parts = [f"{_QUESTIONS[kind]} {_answer(learner, kind)}." if kind in _QUESTIONS else TRAIN_SETS[kind].question]
     parts.append(verdicts_in_words(model_of(kind).capitalize(), model_of("same"), rows, learner.statistics))
+    if len(rows.query("verdict == 'unclear' and note == '' and low * high > 0")):
+        parts.append("An interval can leave out zero and stay unclear, as a verdict allows for the number of subsets.")
     if len(rows) > FEW and (on_average := _average(learner, kind)):
         parts.append(f"On average it {on_average}.")
     if kind == "past":
