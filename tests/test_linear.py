@@ -265,3 +265,18 @@ def test_canada_fires_is_within_three_points_of_the_paper(shared):
     paper = shared("published_scores").query("data == 'canada_fires' and learner == 'cv_glmnet'")
     ours, paper = (s.value.groupby([s.test_subset.astype(str), s.train_on.astype(str)]).mean() for s in (ours, paper))
     assert len(ours) == 12 and ((ours - paper).abs() < 0.03).all()
+
+
+@pytest.mark.parametrize("rows, classify", [(200, False), (16, False), (200, True)])
+def test_validation_takes_an_unknown_label_as_a_refit_does(rows, classify):
+    rng = np.random.default_rng(0)
+    ward = np.append(np.resize(["a", "a", "b", "c"], rows), np.resize(["a", "new"], 40))
+    X = pd.DataFrame({"x": rng.normal(size=len(ward)), "ward": ward, "site": ["old"] * rows + ["old", "new"] * 20})
+    y = X.x + 3 * (ward == "b") + rng.normal(size=len(ward))
+    whole = as_dataset(X, y > 1 if classify else y, classify).whole()
+    subtrain, validation = whole.take(np.arange(rows)), whole.take(np.arange(rows, len(ward)))
+    learner = Linear(whole.dataset.classes)
+    (curve,) = learner.validate(subtrain, [validation])
+    for candidate, loss in zip(curve.candidates[:40:8], curve.values[:40:8]):
+        outcomes = learner.predict(learner.refit(subtrain, candidate), validation)
+        assert learner.metric.score(outcomes)[0] == pytest.approx(loss, rel=1e-3)

@@ -86,20 +86,20 @@ class Scaler:
         z = (x.take(self.columns, axis=1) - self.mean) / self.scale
         return np.where(np.isnan(z) & self.has_gaps, 0, z)
 
-# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #854dfc63
+# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #0df27436
 PAST_HALF = 0.5 + 1e-6  # a value midway between two others takes the lower rank, however it was rounded
 
 
 def _edges(values: np.ndarray, most: int | None) -> np.ndarray:
     "The boundaries between the ranks of a column."
     ordered = np.sort(values[~np.isnan(values)])
-    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    below = np.arange(len(distinct) - 1)
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
+    lower, upper = distinct[:-1], distinct[1:]
     if most is not None and len(distinct) > most:
         quantiles = ordered[np.arange(1, most) * len(ordered) // most - 1]
         below = np.unique(np.searchsorted(distinct, quantiles).clip(max=len(distinct) - 2))
-    between = distinct[below] + PAST_HALF * (distinct[below + 1] - distinct[below])
-    return np.minimum(between, np.nextafter(distinct[below + 1], -np.inf))
+        lower, upper = lower[below], upper[below]
+    return np.minimum(lower + PAST_HALF * (upper - lower), np.nextafter(upper, -np.inf))
 
 
 class Ranker:
@@ -116,6 +116,6 @@ class Ranker:
         for i, (column, edges) in enumerate(zip(self.columns, self.edges)):
             values = x[:, column].copy()
             order = values.argsort()  # a search for sorted values is several times as fast
-            ranks[order, i] = np.searchsorted(edges, values[order])
+            ranks[order, i] = edges.searchsorted(values[order])
         ranks[np.isnan(x)[:, self.columns]] = np.nan
         return ranks

@@ -104,7 +104,7 @@ class Neighbors(StagedSearch):
     name, stages = "neighbors", NeighborStages
     parameter, values = "n_neighbors", (100, 70, 50, 30, 20, 15, 10, 7, 5, 3, 2, 1)
 
-# %% ../../../../nbs/engine/learning/built_in/staged.ipynb #1b461360
+# %% ../../../../nbs/engine/learning/built_in/staged.ipynb #9f3f12d7
 FEWEST_ROWS_IN_A_LEAF = 3
 STEPS_PER_UNIT = 2**16  # too fine to move a split, and coarse enough for exact sums of a million products
 
@@ -120,9 +120,10 @@ def _node_sums(fit: BaseDecisionTree, ranks: np.ndarray, values: np.ndarray) -> 
     tree = fit.tree_
     leaf, depth = tree.apply(ranks), tree.compute_node_depths()
     sums = np.column_stack([np.bincount(leaf, column, tree.node_count) for column in values.T])
+    left, right, fork_depth = tree.children_left, tree.children_right, depth * (tree.children_left > 0)
     for level in range(depth.max() - 1, 0, -1):
-        forks = np.flatnonzero((depth == level) & (tree.children_left > 0))
-        sums[forks] = sums[tree.children_left[forks]] + sums[tree.children_right[forks]]
+        (forks,) = (fork_depth == level).nonzero()
+        sums[forks] = sums[left[forks]] + sums[right[forks]]
     return sums
 
 
@@ -136,7 +137,8 @@ class TreeStages(Stages):
         rounded_weight = np.rint(weight / weight.mean() * STEPS_PER_UNIT).clip(1) / STEPS_PER_UNIT
         kind = DecisionTreeRegressor if regression else DecisionTreeClassifier
         fit = kind(max_depth=max(values), min_samples_leaf=FEWEST_ROWS_IN_A_LEAF, random_state=0)
-        tree = fit.fit(ranks, target, rounded_weight).tree_
+        # The ranks are in the form that the tree wants. Its checks are slow, but they are how it learns of gaps.
+        tree = fit.fit(ranks, target, rounded_weight, check_input=bool(self.ranker.has_gaps.any())).tree_
 
         sums = _node_sums(fit, ranks, np.column_stack([votes, np.ones(len(x))]) * weight[:, None])
         node_votes, node_weight = sums[:, :-1], sums[:, -1]
