@@ -26,7 +26,7 @@ end
 local function without_types(signature)
   return (signature:gsub("[^\n]+", function(line)
     local code, comment = line:match("^([^#]*)(.*)$")
-    code = code:gsub("^%).*", ")"):gsub("ForwardRef%b()", "T"):gsub("([%w_])%b[]", "%1")
+    code = code:gsub("%)%->.*", ")"):gsub("^%):", ")"):gsub("ForwardRef%b()", "T"):gsub("([%w_])%b[]", "%1")
     return code:gsub("([%w_]):[^,=)]*[^,=) ]", "%1"):gsub("^def ", "") .. comment
   end))
 end
