@@ -463,8 +463,8 @@ def test_a_built_in_learner_that_has_changed_is_refitted(tmp_path, monkeypatch, 
         return len(list(tmp_path.glob("fits/*/*")))
 
     assert homes() == homes() == 1
-    versions = study._versions() | {"soak_nb": "99"}
-    patches = {"sentence": ("described", lambda *given: "a new rule"), "version": ("_versions", lambda: versions)}
+    versions = study.versions() | {"soak_nb": "99"}
+    patches = {"sentence": ("described", lambda *given: "a new rule"), "version": ("versions", lambda: versions)}
     monkeypatch.setattr(study, *patches[changed])
     assert homes() == 2
 
