@@ -86,7 +86,7 @@ def _models(run: Run, metric: str) -> Iterator[str]:
         positive = f", with {quoted(run.classes[1])} as the positive class"
     yield f"Predictions for the test rows were scored by {metric}{positive}{weighted}."
 
-# %% ../../../nbs/engine/report/methods.ipynb #49c485a9
+# %% ../../../nbs/engine/report/methods.ipynb #d143f207
 def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
     if (tested := pairs[pairs["folds"] > 0]).empty:
         return
@@ -98,6 +98,8 @@ def _differences(statistics: Statistics, pairs: pd.DataFrame) -> Iterator[str]:
             "that train each other's models. The doubling is soak_nb's own, as are the allowances that it adds for "
             "the bias of small test sets and, in a rate, for one unseen disagreement."
         )
+        if statistics.metric.influence is None:
+            yield f"The effect of the test {units} on the metric was found by a jackknife."
     if (tested["note"] == "heavy tail").any():
         yield "No verdict was given where five test rows or fewer carried over half of the loss."
     if "folds" in used:
