@@ -2456,6 +2456,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                            'soak_nb/engine/running/dask_executor.py')},
             'soak_nb.engine.running.feature_findings': { 'soak_nb.engine.running.feature_findings.Finding': ( 'engine/running/feature_findings.html#finding',
                                                                                                               'soak_nb/engine/running/feature_findings.py'),
+                                                         'soak_nb.engine.running.feature_findings._amounts': ( 'engine/running/feature_findings.html#_amounts',
+                                                                                                               'soak_nb/engine/running/feature_findings.py'),
                                                          'soak_nb.engine.running.feature_findings._block_sums': ( 'engine/running/feature_findings.html#_block_sums',
                                                                                                                   'soak_nb/engine/running/feature_findings.py'),
                                                          'soak_nb.engine.running.feature_findings._cluster_id': ( 'engine/running/feature_findings.html#_cluster_id',

@@ -70,7 +70,7 @@ def interval_lines(table: pd.DataFrame, left: float, right: float) -> "tuple[lis
     line = p9.geom_segment(p9.aes(x="low", xend="high", yend="y"), inside, size=0.7, na_rm=True, show_legend=False)
     return [line, *arrows], "Arrow: the interval goes on." if arrows else ""
 
-# %% ../../../nbs/engine/figures/differences.ipynb #391714e7
+# %% ../../../nbs/engine/figures/differences.ipynb #4804184e
 _STAR_ROOM, _WORD_ROOM, _END_BAR = 0.14, LETTER * len(" unclear"), 0.17  # inches
 
 
@@ -80,7 +80,8 @@ def _bands(table: pd.DataFrame, left: float, right: float) -> "PlotAddable":
     lane = table["train_on"].cat.codes if lanes > 1 else 0
     span = table["span"].fillna(1) if "span" in table else 1
     top = table["row"] + span * (0.5 - lane / lanes)
-    bands = table.assign(top=top, bottom=top - span / lanes)
+    inset = 1e-6  # so that rounding never puts the outermost band past the axis, which would drop it
+    bands = table.assign(top=top - inset, bottom=top - span / lanes + inset)
     bands = bands.assign(start=(-table["margin"]).clip(left), end=table["margin"].clip(upper=right))
     edges = p9.aes(xmin="start", xmax="end", ymin="bottom", ymax="top")
     return p9.geom_rect(edges, bands.dropna(subset="margin"), inherit_aes=False, fill="#DCDCDC")

@@ -169,17 +169,30 @@ def _subset_copies(X: pd.DataFrame, sample: pd.DataFrame, subset: Coded) -> Iter
                 "fit each subset apart, and other meets a value that it never saw. Leave it out, unless that is meant.",
             )
 
-# %% ../../../nbs/engine/running/feature_findings.ipynb #1c155b97
+# %% ../../../nbs/engine/running/feature_findings.ipynb #a9a2d4d0
 _ROUNDING = 0.005  # how far a total may be from the sum of rounded values
 _FEWEST_TERMS = 5  # a sum of fewer values can equal another by chance
 
 
+_CELLS_AT_ONCE = 1_000_000  # so that no copy of a large table is made
+
+
+def _amounts(dataset: Dataset, rows: slice) -> np.ndarray:
+    "The numeric features of some rows, and last the target if it is a number."
+    features = _numeric(dataset.X.iloc[rows]).to_numpy()
+    return np.column_stack([features, dataset.y[rows]]) if dataset.classes is None else features
+
+
 def _totals(dataset: Dataset) -> Iterator[Finding]:
-    features, y = _numeric(dataset.X).to_numpy(), dataset.y
-    amounts = np.column_stack([features, y]) if dataset.classes is None else features
-    sums, enough_terms = np.nansum(amounts, axis=0), (np.abs(amounts) > 0).sum(axis=0) > _FEWEST_TERMS
-    for row in dict.fromkeys([len(y) - 1, 0, int(np.abs(y).argmax())]):
-        adds_up = enough_terms & (np.abs(sums - 2 * amounts[row]) < _ROUNDING * np.abs(amounts[row]))
+    y, step = dataset.y, max(1, _CELLS_AT_ONCE // (dataset.X.shape[1] + 1))
+    suspects = {row: _amounts(dataset, slice(row, row + 1))[0] for row in (len(y) - 1, 0, int(np.abs(y).argmax()))}
+    sums, terms = np.zeros((2, len(suspects[0])))
+    for start in range(0, len(y), step):
+        block = _amounts(dataset, slice(start, start + step))
+        sums, terms = sums + np.nansum(block, axis=0), terms + np.count_nonzero(np.abs(block) > 0, axis=0)
+    enough_terms = terms > _FEWEST_TERMS
+    for row, amounts in suspects.items():
+        adds_up = enough_terms & (np.abs(sums - 2 * amounts) < _ROUNDING * np.abs(amounts))
         target_adds_up = dataset.classes is None and adds_up[-1]
         if target_adds_up or adds_up.sum() >= max(1, enough_terms.sum() / 2):
             yield Finding("totals", None, f"Row {row} (counting from 0) holds the totals of the other rows. Drop it.")

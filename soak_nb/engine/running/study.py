@@ -117,7 +117,7 @@ def metrics_for(asked: object, dataset: Dataset, ranked: bool, positive_known: b
     check_positive(metrics, classes, positive_known)
     return metrics
 
-# %% ../../../nbs/engine/running/study.ipynb #4e8a47dd
+# %% ../../../nbs/engine/running/study.ipynb #580cf459
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -129,7 +129,10 @@ class Study:
         self.margin = checked_margin(s.margin)
         self.given, self.seed = named(s.learners), whole_number(s.seed, "seed")
         self.dataset = self._dataset(inputs)
-        self.positive_known = s.positive is not None or labels_settle_positive(data[self.names.target])
+        has_classes = self.dataset.classes is not None
+        self.positive_known = has_classes and (
+            s.positive is not None or labels_settle_positive(data[self.names.target])
+        )
         self.metrics = self._metrics()
         self.cells, self.splits = self._splits(data)
         self.dataset.groups, self.dataset.strata = self.cells.groups, crossed(self.cells.kinds, self.cells.subset.codes)
