@@ -77,7 +77,9 @@ def test_table_sentence_and_figure_agree(seed):
         rows = table.query("train_on == @kind and sizing == 'full'")
         subsets = rows.groupby("verdict")["test_subset"].agg(list).to_dict()
         _, short, *sentences = re.split(r"(?<=[.?]) ", without_brackets(line(result, QUESTIONS[kind], **options)))
-        said = claims(sentence for sentence in sentences if not sentence.startswith("On average"))
+        said = claims(sentence for sentence in sentences if not sentence.startswith(("On average", "An interval")))
+        clear_of_zero = (rows.verdict == "unclear") & (rows.note == "") & (rows.low * rows.high > 0)
+        assert any(sentence.startswith("An interval") for sentence in sentences) == clear_of_zero.any()
         assert said.keys() == subsets.keys()
         assert all(says(said[verdict].split(" for ")[-1], names, count) for verdict, names in subsets.items())
         word = answers["transfers" if kind == "other" else "pooling"]
