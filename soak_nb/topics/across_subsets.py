@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_SUBSETS', 'Overall', 'overall_of', 'NewSubset', 'new_subset_of']
 
-# %% ../../nbs/topics/across_subsets.ipynb #c979631e
+# %% ../../nbs/topics/across_subsets.ipynb #f88de26b
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..comparisons import Gap, check_margin, margin_of, verdict
+from ..comparisons import Gap, margin_of, verdict
 from ..crossover import one_sided_p
+from ..engine.data.columns import checked_margin
 from soak_nb.engine.inference.averages import (
     SubsetGap,
     blocked_if_shared,
@@ -33,7 +34,7 @@ from ..engine.inference.subset_scores import SubsetScore, sets_of, subset_score
 from ..metrics import Metric
 from ..significance import ROUNDING, interval, p_value
 
-# %% ../../nbs/topics/across_subsets.ipynb #9d157f7f
+# %% ../../nbs/topics/across_subsets.ipynb #e6d06a04
 class Overall(NamedTuple):
     "The columns of `overall_of` that follow the model's."
 
@@ -84,7 +85,7 @@ def overall_of(
 ) -> pd.DataFrame:
     "Each kind of train set minus same, averaged over the subsets."
     check_alpha(alpha)
-    check_margin(margin)
+    checked_margin(margin)
     asked = metric_of(scores, metric, None)
     contrasts = Contrasts(scores, None if predictions is None else blocked_if_shared(asked, predictions), asked)
 

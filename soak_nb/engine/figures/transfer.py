@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['transfer_losses', 'pools', 'plot_transfer']
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #026b6040
+# %% ../../../nbs/engine/figures/transfer.ipynb #1355e8f2
 import numpy as np
 import pandas as pd
 import plotnine as p9
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from ...comparisons import check_margin, default_margin, perfect_or_guess
+from ...comparisons import default_margin, perfect_or_guess
+from ..data.columns import checked_margin
 from soak_nb.engine.figure_layout import (
     BAR_LENGTH,
     COLOUR_BAR,
@@ -36,7 +37,7 @@ from ..inference.score_tables import metric_of
 from ..report.wording import number
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/figures/transfer.ipynb #6c6e9b11
+# %% ../../../nbs/engine/figures/transfer.ipynb #a1bcc955
 def transfer_losses(
     transfers: pd.DataFrame,  # one learner's rows of `result.transfers`, on one metric
     higher_is_better: bool | None = None,  # needed only for a metric that is not known by name
@@ -46,7 +47,7 @@ def transfer_losses(
     featureless: pd.Series | None = None,  # its mean score by test subset, for the default margin
 ) -> pd.DataFrame:
     "Each subset's model minus the test subset's own, over the folds that both have, and the `loss` in margins."
-    check_margin(margin)
+    checked_margin(margin)
     metric = metric_of(transfers, metric, higher_is_better)
     own = transfers.query("train_subset == test_subset")[["test_subset", "fold", "value"]]
     paired = transfers.rename(columns={"value": "score"}).merge(own.rename(columns={"value": "own"}))

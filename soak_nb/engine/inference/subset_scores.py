@@ -6,39 +6,30 @@
 __all__ = ['sets_of', 'joined', 'effective_units', 'Addend', 'addend', 'SubsetScore', 'degrees_of_freedom', 'score_from',
            'groups_span_subsets', 'mutual_factor', 'stays_within_folds', 'subset_score']
 
-# %% ../../../nbs/engine/inference/subset_scores.ipynb #23bc6a1f
+# %% ../../../nbs/engine/inference/subset_scores.ipynb #7249cf85
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..data.outcomes import Outcomes
-from .effects import few_rows_dominate, model_effects, score_or_nan
+from .effects import few_rows_dominate, joined_outcomes, model_effects, score_or_nan
 from .prediction_tables import PredictionTable, Tested
 from .score_tables import ModelKey
 from ...metrics import Metric
 from ...significance import DOUBLING, UnitEffects
 from ...splits import TRAIN_SETS
 
-# %% ../../../nbs/engine/inference/subset_scores.ipynb #b5d9d909
+# %% ../../../nbs/engine/inference/subset_scores.ipynb #635bc977
 def sets_of(table: PredictionTable, model: ModelKey) -> list[Tested]:
     "A model's predictions, fold by fold."
     return [tested for fold in table.folds(model) if (tested := table.tested(model, fold))]
 
 
-def _joined_outcomes(parts: list[Outcomes]) -> Outcomes:
-    def whole(name: str) -> np.ndarray | None:
-        arrays = [getattr(part, name) for part in parts]
-        return None if any(array is None for array in arrays) else np.concatenate(arrays)
-
-    observed, predicted = np.concatenate([p.observed for p in parts]), np.concatenate([p.predicted for p in parts])
-    return Outcomes(observed, predicted, whole("proba"), whole("decision"), whole("weight"), parts[0].classes)
-
-
 def joined(sets: list[Tested]) -> Tested:
     "Several test sets as one, fold after fold. A set with fewer draws than the rest repeats its own."
     n_draws = max(len(tested.draws) for tested in sets)
-    draws = [_joined_outcomes([tested.draws[i % len(tested.draws)] for tested in sets]) for i in range(n_draws)]
+    draws = [joined_outcomes([tested.draws[i % len(tested.draws)] for tested in sets]) for i in range(n_draws)]
     return Tested(np.concatenate([t.row for t in sets]), np.concatenate([t.unit for t in sets]), draws)
 
 # %% ../../../nbs/engine/inference/subset_scores.ipynb #07ceee50

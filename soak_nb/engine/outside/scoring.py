@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['from_predictions']
 
-# %% ../../../nbs/engine/outside/scoring.ipynb #b661a22a
+# %% ../../../nbs/engine/outside/scoring.ipynb #4df06e37
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Coded, coded
+from ..data.columns import Coded, checked_margin, coded
 from ..data.dataset import Dataset, Part
 from ..data.tables import Data, converted
 from ..learning.built_in.featureless import Featureless
@@ -25,7 +25,7 @@ from ..running.feature_findings import Finding
 from ..running.fit_record import Failure, FitRecord, Predicted
 from ..running.fold_findings import fold_findings
 from ..running.records import Run, scores_of
-from ..running.study import checked_margin, metrics_for
+from ..running.study import metrics_for
 from ..splitting.cells import Cells
 from ...metrics import Metric
 from ...result import Result

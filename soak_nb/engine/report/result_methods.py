@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['ResultMethods']
 
-# %% ../../../nbs/engine/report/result_methods.ipynb #4a8bcb67
+# %% ../../../nbs/engine/report/result_methods.ipynb #c1bc7f51
 from collections.abc import Hashable
 from functools import cached_property
 
 import pandas as pd
 
-from ...comparisons import check_margin
+from ..data.columns import checked_margin
 from ..inference.score_tables import check_alpha
 from .result_statistics import Statistics
 from .result_tables import MetricLike, ResultTables
 from ...metrics import Metric
 
-# %% ../../../nbs/engine/report/result_methods.ipynb #26b12fb4
+# %% ../../../nbs/engine/report/result_methods.ipynb #4a4fb85e
 def _given(table: pd.DataFrame, problem: str) -> pd.DataFrame:
     "A copy of a table that has rows."
     if table.empty:
@@ -37,7 +37,7 @@ class ResultMethods(ResultTables):
         return self.about.margin if margin is None and metric is self.metrics[0] else margin
 
     def _statistics(self, metric: MetricLike = None, margin: float | None = None, alpha: float = 0.05) -> Statistics:
-        check_margin(margin)
+        checked_margin(margin)
         check_alpha(alpha)
         found = self._metric(metric)
         key = found, self._margin(found, margin), alpha
