@@ -2,7 +2,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from soak_nb import soak
 from soak_nb.engine.data.dataset import as_dataset
 from soak_nb.engine.lasso.coordinates import SparseProblem
 from soak_nb.engine.lasso.estimators import L1Classifier, L1Regressor
+from soak_nb.engine.lasso.hessian import FEWEST_TO_SAMPLE
 from soak_nb.engine.lasso.moments import measure
-from soak_nb.engine.lasso.path import at_penalty, stretches, whole_path
+from soak_nb.engine.lasso.path import at_penalty, stretches
 from soak_nb.engine.lasso.standard import from_moments, from_rows
 from soak_nb.engine.learning.built_in.linear import Linear
 from soak_nb.tuning import fit_learner
@@ -37,6 +38,10 @@ FEATURES = {
 }
 
 
+def whole_path(rows):
+    return next(stretches(rows, pause=False))
+
+
 def standardised(X, w):
     masked = np.ma.masked_invalid(X)
     masked = masked - masked.min(axis=0)
@@ -52,7 +57,7 @@ def simulate(kind, n, p, classes, noise, seed=0):
     return X, scores.argmax(axis=1) if classes else scores[:, 0], w
 
 
-def assert_optimal(path, X, y, w, slack=1e-6):
+def assert_optimal(path, X, y, w, slack=1e-6, exact=False):
     """The optimality conditions, from the raw data, at every penalty."""
     z, coef = standardised(X, w), np.zeros((*path.intercept.shape, X.shape[1]))
     coef[..., path.columns] = path.coef
@@ -63,8 +68,9 @@ def assert_optimal(path, X, y, w, slack=1e-6):
         residual, coef = residual[:, 1:], coef[:, 1:]
     gradient, penalty = residual * w @ z / w.sum(), path.penalties[:, None, None]
     fault = np.where(coef != 0, np.abs(gradient + penalty * np.sign(coef)), np.abs(gradient) - penalty)
-    assert (fault <= 1e-3 * penalty + slack).all()
-    assert (np.abs(residual @ w / w.sum()) <= 1e-3 * penalty[:, 0] + slack).all()
+    allowed = slack + (0 if exact else 1e-3) * penalty
+    assert (fault <= allowed).all()
+    assert (np.abs(residual @ w / w.sum()) <= allowed[:, 0]).all()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -74,9 +80,36 @@ def test_every_penalty_is_optimal(kind, classes):
         X, y, w = simulate(kind, n, p, classes, noise, seed)
         path = whole_path(from_rows(X, np.arange(n), y, w))
         assert_optimal(path, X, y, w)
-        assert_optimal(at_penalty(from_rows(X, np.arange(n), y, w), path.penalties[-1] / 2), X, y, w)
+        assert_optimal(at_penalty(from_rows(X, np.arange(n), y, w), path.penalties[-1] / 2), X, y, w, exact=True)
         if not classes:
-            assert_optimal(whole_path(from_moments(measure(np.column_stack([X, y]), w, np.arange(p)))), X, y, w)
+            moments = measure(np.column_stack([X, y]), w, np.arange(p))
+            assert_optimal(whole_path(from_moments(moments)), X, y, w, exact=True)
+
+
+def test_least_squares_is_exact_where_many_features_enter_and_leave_together():
+    """Balanced designs of whole numbers, with copies and sums of columns, are full of ties."""
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        design = np.array(list(product([0.0, 1.0], repeat=4)))
+        X = np.column_stack([design, design @ rng.integers(-1, 2, (4, 6)), design[:, :2] * design[:, 2:]])
+        X, w = X[:, rng.permutation(12)], np.ones(16)
+        y = X @ rng.integers(-1, 2, 12) + seed % 2 * rng.integers(2, size=16)
+        rows = from_moments(measure(np.column_stack([X, y]), w, np.arange(0)))
+        assert_optimal(whole_path(rows), X, y, w, exact=True)
+        assert_optimal(at_penalty(rows, 1e-5), X, y, w, exact=True)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_sampled_hessian_reaches_the_same_minimum(classes):
+    """Hundreds of variables, of which some rest on a handful of rows that a sample can miss."""
+    rng, n, p = np.random.default_rng(0), 5000, 330 if classes == 2 else 100
+    X, y, w = simulate("plain", n, p, classes, 1)
+    X[:, -30:] *= rng.random((n, 30)) < 0.001
+    rows = from_rows(X, np.arange(n), y, w)
+    path = at_penalty(rows, 3e-4)
+    assert np.count_nonzero(path.coef) > FEWEST_TO_SAMPLE
+    assert_optimal(path, X, y, w, exact=True)
+    assert_optimal(whole_path(rows), X, y, w)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])

@@ -19,7 +19,7 @@ from scipy.special import logsumexp
 from sklearn.datasets import load_diabetes, load_digits
 from threadpoolctl import threadpool_limits
 
-from soak_nb.engine.lasso.path import whole_path
+from soak_nb.engine.lasso.path import stretches
 from soak_nb.engine.lasso.standard import from_rows
 
 HERE = Path(__file__).resolve().parent
@@ -79,7 +79,7 @@ def compare(X, y, w):
     X, rows, times = np.array(X, float, order="C"), np.arange(len(y)), []
     for _ in range(3):
         start = time.process_time()
-        path = whole_path(from_rows(X, rows, y, w))
+        (path,) = stretches(from_rows(X, rows, y, w), pause=False)
         times.append(time.process_time() - start)
     ours = objective(path.scores(X, rows), np.abs(path.coef).sum(axis=(1, 2)), y, w, path.penalties)
     seconds, length, theirs = glmnet(X, y, w, path.penalties)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['T', 'ENTRY_BYTES', 'Form', 'ArrayCache', 'in_form', 'Dataset', 'Part', 'as_weights', 'as_dataset']
 
-# %% ../../../nbs/engine/data/dataset.ipynb #6e50fc5c
+# %% ../../../nbs/engine/data/dataset.ipynb #70c03454
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import RLock
@@ -21,7 +22,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from .columns import coded, finite, refuse_rows
 from .outcomes import Outcomes
 
-# %% ../../../nbs/engine/data/dataset.ipynb #085b4d56
+# %% ../../../nbs/engine/data/dataset.ipynb #335fbcf0
 T = TypeVar("T")
 
 
@@ -48,9 +49,8 @@ class ArrayCache:
             if key in self.values:
                 return self.values[key]
         value = make()
-        if _bytes(value) <= self.values.maxsize:
-            with self.lock:
-                self.values[key] = value
+        with self.lock, suppress(ValueError):  # raised for a value that is larger than the limit
+            self.values[key] = value
         return value
 
 
@@ -64,6 +64,16 @@ def in_form(X: Any, form: Form) -> Any:
     return X.iloc[:, 0] if form == "column" else X.to_numpy()
 
 
+class _Kept(dict[str, Any]):
+    "Values that are made under a lock, and made afresh in another process."
+
+    def __init__(self) -> None:
+        self.lock = RLock()
+
+    def __reduce__(self) -> tuple:
+        return _Kept, ()
+
+
 @dataclass(eq=False)
 class Dataset:
     "The rows of an analysis."
@@ -75,7 +85,7 @@ class Dataset:
     groups: np.ndarray | None = None  # codes
     strata: np.ndarray | None = None  # codes
     memory: ArrayCache = field(default_factory=ArrayCache, repr=False)
-    _kept: ArrayCache = field(default_factory=lambda: ArrayCache(np.inf), repr=False)
+    _kept: _Kept = field(default_factory=_Kept, repr=False)
     form: Form = "table"
 
     @cached_property
@@ -88,8 +98,11 @@ class Dataset:
 
     def once(self, name: str, make: Callable[[], T]) -> T:
         "Something derived from the whole dataset, made by one thread and never forgotten."
-        with self._kept.lock:
-            return self._kept.get(name, make)
+        if name not in self._kept:
+            with self._kept.lock:
+                if name not in self._kept:
+                    self._kept[name] = make()
+        return self._kept[name]
 
     def row_table(self) -> pd.DataFrame:
         "What a result keeps of each row: `observed`, and `weight` and `group` if there are any."

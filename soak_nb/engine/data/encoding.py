@@ -99,7 +99,7 @@ def _not_plain_numbers(X: Features) -> list[int]:
     dtypes = [] if issparse(X) else X.dtypes
     return [i for i, dtype in enumerate(dtypes) if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf")]
 
-# %% ../../../nbs/engine/data/encoding.ipynb #c266ec3b
+# %% ../../../nbs/engine/data/encoding.ipynb #1cc8388b
 MOST_SPARSE_SHARE = 0.1  # with more non-zeros than this, dense loops are faster and take little more memory
 
 
@@ -195,4 +195,4 @@ def encoded(dataset: Dataset) -> Encoded:
 
 def dense_rows(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
     "A dense copy of some rows."
-    return matrix[rows] if isinstance(matrix, np.ndarray) else matrix[rows].toarray()
+    return matrix.take(rows, axis=0) if isinstance(matrix, np.ndarray) else matrix[rows].toarray()

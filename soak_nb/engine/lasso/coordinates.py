@@ -6,7 +6,7 @@
 __all__ = ['LEAST_CURVATURE', 'SWEEPS_PER_LEAP', 'MOST_LEAPS', 'ROUGHLY', 'FINEST_SLACK', 'EXACT_SLACK', 'SparseColumns',
            'SparseProblem', 'correlate_sparse', 'Trial', 'descend_sparse', 'sparse_scores']
 
-# %% ../../../nbs/engine/lasso/coordinates.ipynb #9a042e69
+# %% ../../../nbs/engine/lasso/coordinates.ipynb #9af586ba
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,19 +14,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..data.compiled import vector_kernel
-from soak_nb.engine.lasso.descent import (
-    MANY_VARIABLES,
-    MOST_SHRINKS,
-    MOST_STEPS,
-    NO_WORSE,
-    SHRINK,
-    SLACK,
-    STRETCH,
-    saturated,
-    warn_unconverged,
-    watch,
-)
+from .descent import MOST_SHRINKS, MOST_STEPS, NO_WORSE, SHRINK, SLACK
+from .endings import MANY_VARIABLES, STRETCH, saturated, warn_unconverged
 from .loss import Point, add, dot, null_scores, origin, row_losses
+from .screening import watch
 
 # %% ../../../nbs/engine/lasso/coordinates.ipynb #5f51e52b
 class SparseColumns(NamedTuple):
@@ -253,7 +244,7 @@ def _settle(
             return loss
     return np.nan
 
-# %% ../../../nbs/engine/lasso/coordinates.ipynb #f4113e65
+# %% ../../../nbs/engine/lasso/coordinates.ipynb #ec8df73c
 FINEST_SLACK = 1e-5  # along a path: sweeps gain digits slowly, and glmnet stops at thirty times this
 EXACT_SLACK = 1e-7  # for a model that is kept: the precision that features are stored in
 

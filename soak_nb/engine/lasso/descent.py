@@ -4,52 +4,42 @@
 
 # %% auto #0
 __all__ = ['FEWEST_ADMITTED', 'REMEMBERED_STEPS', 'SHRINK', 'MOST_SHRINKS', 'NO_WORSE', 'FRESH_STEPS', 'STEPS_PER_REFRESH',
-           'FURTHER_OUT', 'MOST_STEPS', 'SLACK', 'EXACT_SLACK', 'LEAST_LOSS', 'LEAST_GAIN', 'FEWEST_PENALTIES',
-           'MANY_VARIABLES', 'MANY_VALUES', 'STRETCH', 'ROUNDING', 'PAUSED', 'ENDED', 'FAILED', 'watch', 'StepHistory',
-           'saturated', 'warn_unconverged', 'descend']
+           'STEPS_PER_OVERSHOOT', 'FURTHER_OUT', 'MOST_STEPS', 'SLACK', 'APPROACH_SLACK', 'EXACT_SLACK', 'ROUNDING',
+           'StepHistory', 'Goal', 'Course', 'descend']
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #45d60bd3
-import warnings
+# %% ../../../nbs/engine/lasso/descent.ipynb #e13286dd
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..data.compiled import vector_kernel
-from .active_set import Active, empty_set, enter, leave, refresh, solve
+from .active_set import Active, empty_set, enter, leave, refresh
+from .endings import ENDED, FAILED, PAUSED, saturated, warn_unconverged, worth_a_pause
+from .factor import solve
 from .loss import Point, Problem, add, correlate, dot, evaluate, null_scores, origin, row_losses
+from .screening import Doubts, check_the_rest, no_doubts, watch
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #32f73886
+# %% ../../../nbs/engine/lasso/descent.ipynb #cdc0d2c5
 FEWEST_ADMITTED = 10  # at a time, and a quarter more of those active: the set can grow fast, but few enter in vain
 
 
 @vector_kernel
-def _admit(problem: Problem, at: Point, active: Active, watched: np.ndarray, bar: float) -> int:
-    "Let in the `watched` variables whose gradient is furthest beyond the `bar`, and count them."
+def _admit(active: Active, gradient: np.ndarray, watched: np.ndarray, bar: float) -> int:
+    "Let in the `watched` variables whose `gradient` is furthest beyond the `bar`, and count them."
     beyond, pull, count = np.empty(len(watched), np.int64), np.empty(len(watched)), 0
     for v in watched:
-        if abs(at.gradient[v]) > bar and active.sign[v] == 0 and v >= len(problem.y):
-            beyond[count], pull[count], count = v, abs(at.gradient[v]), count + 1
+        if abs(gradient[v]) > bar and active.sign[v] == 0 and v >= len(active.curvature.curve):
+            beyond[count], pull[count], count = v, abs(gradient[v]), count + 1
     admitted = min(count, FEWEST_ADMITTED + active.size[0] // 4)
     for place in range(admitted):  # sort the furthest to the front
         best = place
         for a in range(place, count):
             best = a if pull[a] > pull[best] else best
         beyond[place], beyond[best], pull[best] = beyond[best], beyond[place], pull[place]
-    return enter(problem, active, beyond[:admitted], at.gradient) if admitted else 0
+    return enter(active, beyond[:admitted], gradient) if admitted else 0
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #7ba9f666
-@vector_kernel
-def watch(order: np.ndarray, count: int, at: Point, bar: float) -> int:
-    "Move up, after the first `count` in `order`, the variables that are in use or beyond the `bar`. The new count."
-    for a in range(count, len(order)):
-        v = order[a]
-        if at.coef[v] != 0 or abs(at.gradient[v]) > bar:
-            order[a], order[count], count = order[count], v, count + 1
-    return count
-
-# %% ../../../nbs/engine/lasso/descent.ipynb #a58bd769
+# %% ../../../nbs/engine/lasso/descent.ipynb #b7c92db2
 REMEMBERED_STEPS = 6  # the usual memory of L-BFGS; more cost time and save few steps
 
 
@@ -60,6 +50,14 @@ class StepHistory(NamedTuple):
     turns: np.ndarray  # the change in the gradient
     steps: np.ndarray  # one number: how many were taken; the newest overwrites the oldest
     wasted: np.ndarray  # one number: how many a fresh Hessian might have saved
+
+
+@vector_kernel
+def _remember(history: StepHistory, at: Point, variables: np.ndarray, coef: np.ndarray, gradient: np.ndarray) -> None:
+    "Note the step to this point from one where the `variables`, in their order, had this `coef` and `gradient`."
+    slot, history.steps[0] = history.steps[0] % len(history.moves), history.steps[0] + 1
+    for a, v in enumerate(variables):
+        history.moves[slot, v], history.turns[slot, v] = at.coef[v] - coef[a], at.gradient[v] - gradient[a]
 
 
 @vector_kernel
@@ -102,10 +100,20 @@ def _move(coef: np.ndarray, active: Active, history: StepHistory, slope: np.ndar
         if length > 0:
             history.steps[0] = 0  # the remembered steps moved a variable that is now fixed
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #82ae2384
+# %% ../../../nbs/engine/lasso/descent.ipynb #85efa950
 SHRINK = 0.3  # of a step that overshot
 MOST_SHRINKS = 40  # after these it is below rounding
 NO_WORSE = 1 + 1e-10  # the ratio of two objectives that are equal but for rounding
+
+
+@vector_kernel
+def _recall_leavers(at: Point, active: Active, watched: np.ndarray) -> bool:
+    "After going back, let in again the variables that are not zero after all. False if one is turned away."
+    leavers, count = np.empty(len(watched), np.int64), 0
+    for v in watched[len(at.score) :]:
+        leavers[count] = v
+        count += at.coef[v] != 0 and active.sign[v] == 0
+    return count == 0 or enter(active, leavers[:count], -at.coef) == count
 
 
 @vector_kernel
@@ -130,107 +138,113 @@ def _step(
             coef[v], overshot = start[a] + SHRINK * (coef[v] - start[a]), True
     correlate(problem.x, at.residual, watched, gradient)
     if problem.logistic:
-        slot, history.steps[0] = history.steps[0] % len(history.moves), history.steps[0] + 1
-        for a, v in enumerate(watched):
-            history.moves[slot, v], history.turns[slot, v] = coef[v] - start[a], gradient[v] - before[a]
+        _remember(history, at, watched, start, before)
     return loss, overshot
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #d84c973d
+# %% ../../../nbs/engine/lasso/descent.ipynb #3ce0a840
 FRESH_STEPS = 2  # what a penalty takes with a fresh Hessian
-STEPS_PER_REFRESH = 0.1  # for each active variable: the cost of a refresh, in steps
+STEPS_PER_REFRESH = 0.15  # for each active variable: the cost of a refresh from all rows, in steps
+STEPS_PER_OVERSHOOT = 15  # what one counts as, since it shows that the Hessian is far off
 FURTHER_OUT = 1.001  # than the worst active variable, so that a copy of that one stays out
 MOST_STEPS = 1000  # for one penalty; a hundred times the usual
 
 
+class Goal(NamedTuple):
+    "One penalty of a path."
+
+    penalty: float
+    slack: float  # how far the optimality conditions may be off
+    likely: float  # the variables whose gradient is beyond this are watched from the start
+    expected: np.ndarray  # a guess at the gradient there
+
+
+@vector_kernel
+def _is_stale(problem: Problem, active: Active, history: StepHistory) -> bool:
+    m = active.size[0]
+    share_of_rows = (len(active.curvature.w) + m) / len(problem.w)  # the factor costs as much as m more rows
+    return history.wasted[0] > FRESH_STEPS + STEPS_PER_REFRESH * m * share_of_rows
+
+
 @vector_kernel
 def _settle(
-    problem: Problem,
-    at: Point,
-    active: Active,
-    history: StepHistory,
-    order: np.ndarray,
-    count: int,
-    penalty: float,
-    slack: float,
-    loss: float,
-) -> float:
-    "Step until the conditions hold within `slack`, and give the loss there; NaN if they never do."
+    problem: Problem, at: Point, active: Active, history: StepHistory, doubts: Doubts, goal: Goal, loss: float
+) -> tuple[Active, float]:
+    "Step until the conditions hold. Returns the active set and the loss there, which is NaN if they never do."
+    penalty, slack, order, effort = goal.penalty, goal.slack, doubts.order, 1.0
+    count = watch(order, len(problem.y), at, goal.likely)
     for attempt in range(MOST_STEPS):
-        if history.wasted[0] > FRESH_STEPS + STEPS_PER_REFRESH * active.size[0]:
-            refresh(problem, at, active)
+        if _is_stale(problem, active, history):
+            active, effort = refresh(problem, at, active, effort), 2 * effort
             history.steps[0], history.wasted[0] = 0, 0
         worst = 0.0
         for v in active.members[: active.size[0]]:
             worst = max(worst, abs(at.gradient[v] + penalty * active.sign[v]))
-        if _admit(problem, at, active, order[:count], penalty + max(slack, FURTHER_OUT * worst)) or worst > slack:
+        gradient, margin = (at.gradient, max(slack, FURTHER_OUT * worst)) if attempt else (goal.expected, slack)
+        if _admit(active, gradient, order[:count], penalty + margin) or worst > slack or attempt == 0:
             loss, overshot = _step(problem, at, active, history, order[:count], penalty, loss)
-            history.wasted[0] += np.inf if overshot else problem.logistic and attempt >= FRESH_STEPS
+            history.wasted[0] += STEPS_PER_OVERSHOOT if overshot else problem.logistic and attempt >= FRESH_STEPS
+            if overshot and (_is_stale(problem, active, history) or not _recall_leavers(at, active, order[:count])):
+                history.wasted[0] = np.inf
             continue
-        correlate(problem.x, at.residual, order[count:], at.gradient)
+        check_the_rest(problem, at, doubts, count, penalty)
         watched, count = count, watch(order, count, at, penalty + slack)
         if count == watched:
-            return loss
-    return np.nan
+            return active, loss
+    return active, np.nan
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #d704d086
+# %% ../../../nbs/engine/lasso/descent.ipynb #4a8d009e
 SLACK = 1e-3  # of the penalty: how far the conditions may be off along a path, which no validation score shows
-EXACT_SLACK = 1e-8  # for a model that is kept
-LEAST_LOSS = 1e-3  # of the null loss. This and the next two are glmnet's
-LEAST_GAIN = 1e-5  # of the loss, from one penalty to the next
-FEWEST_PENALTIES = 5
-MANY_VARIABLES = 50  # with fewer, going on costs less than pausing to look at the validation loss
-MANY_VALUES = 50_000  # of the active variables; likewise
-STRETCH = 4  # penalties between looks
+APPROACH_SLACK = 0.1  # on the way to a model that is kept, where no solution is used
+EXACT_SLACK = 1e-9  # for that model
 ROUNDING = 1e-12  # a gradient below this is noise, whatever the penalty
-PAUSED, ENDED, FAILED = range(3)
 
 
-@vector_kernel
-def saturated(step: int, loss: float, previous: float, null: float, logistic: bool) -> bool:
-    "Whether the path has explained nearly all of the `null` loss, or this step nearly nothing more."
-    gained_little = previous - loss < LEAST_GAIN * (null if logistic else null - loss)
-    return step >= FEWEST_PENALTIES and (loss < LEAST_LOSS * null or gained_little)
+def _slacks(penalties: np.ndarray, exact: bool) -> np.ndarray:
+    if exact:
+        return np.append(APPROACH_SLACK * penalties[:-1], EXACT_SLACK * penalties[-1]) + ROUNDING
+    return SLACK * penalties + ROUNDING
+
+
+class Course(NamedTuple):
+    "A path, and what has been found of it."
+
+    penalties: np.ndarray
+    slacks: np.ndarray
+    solutions: np.ndarray  # penalties by variables
+    last_gradient: np.ndarray  # at the last solution but one
+    null: float  # the loss without coefficients
+    exact: bool
+    pause: bool
 
 
 @vector_kernel
 def _follow(
-    problem: Problem,
-    at: Point,
-    active: Active,
-    history: StepHistory,
-    penalties: np.ndarray,
-    first: int,
-    null: float,
-    exact: bool,
-    pause: bool,
-    out: np.ndarray,
-) -> tuple[int, int]:
-    "Solve from the `first` penalty on, into `out`. Returns the next one, and the state of the path."
-    scores, order = len(problem.y), np.arange(len(at.coef))
+    problem: Problem, at: Point, active: Active, history: StepHistory, doubts: Doubts, course: Course, first: int
+) -> tuple[Active, int, int]:
+    "Solve from the `first` penalty on. Returns the active set, the next penalty, and the state of the path."
+    everything, expected = np.arange(len(at.coef)), np.empty(len(at.coef))
     loss = row_losses(at.score, problem.y, problem.w, problem.logistic, at.residual, at.curve)
-    for step in range(first, len(penalties)):
-        penalty, is_last = penalties[step], step == len(penalties) - 1
-        count = watch(order, scores, at, 2 * penalty - penalties[max(step - 1, 0)])
-        slack = penalty * (EXACT_SLACK if exact and is_last else SLACK) + ROUNDING
-        previous, loss = loss, _settle(problem, at, active, history, order, count, penalty, slack, loss)
-        add(out[step], 1.0, at.coef)
-        if np.isnan(loss) or (not exact and saturated(step, loss, previous, null, problem.logistic)):
-            return step + 1, FAILED if np.isnan(loss) else ENDED
-        costly = active.size[0] > MANY_VARIABLES and active.size[0] * len(problem.w) > MANY_VALUES
-        if pause and costly and step + 1 - first >= STRETCH:
-            return step + 1, PAUSED
-    return len(penalties), ENDED
-
-
-def warn_unconverged(step: int, penalties: np.ndarray) -> None:
-    message = f"The linear model did not converge at penalty {step} of {len(penalties)}, so its path ends there."
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    for step in range(first, len(course.penalties)):
+        penalty, last_penalty = course.penalties[step], course.penalties[max(step - 1, 0)]
+        if problem.logistic and step > 1:
+            _remember(history, at, everything, course.solutions[step - 2], course.last_gradient)
+        for v in range(len(expected)):
+            expected[v] = at.gradient[v] + (at.gradient[v] - course.last_gradient[v]) * (penalty / last_penalty)
+            course.last_gradient[v] = at.gradient[v]
+        goal, previous = Goal(penalty, course.slacks[step], 2 * penalty - last_penalty, expected), loss
+        active, loss = _settle(problem, at, active, history, doubts, goal, loss)
+        add(course.solutions[step], 1.0, at.coef)
+        if np.isnan(loss) or (not course.exact and saturated(step, loss, previous, course.null, problem.logistic)):
+            return active, step + 1, FAILED if np.isnan(loss) else ENDED
+        if course.pause and worth_a_pause(step + 1 - first, active.size[0], len(problem.w)):
+            return active, step + 1, PAUSED
+    return active, len(course.penalties), ENDED
 
 
 def descend(
     problem: Problem,  # with centred features, and a centred target for least squares
     penalties: np.ndarray,  # falling
-    exact: bool = False,  # reach the last penalty even if the path saturates, and solve it to `EXACT_SLACK`
+    exact: bool = False,  # solve only the last penalty well, and reach it even if the path saturates
     pause: bool = False,  # whether to give several stretches rather than one
 ) -> Iterator[np.ndarray]:
     "Stretches of solutions, as penalties by features by scores. They end early if the path saturates."
@@ -241,10 +255,12 @@ def descend(
     correlate(problem.x, at.residual, np.arange(len(at.coef)), at.gradient)
     moves, turns = np.zeros((2, REMEMBERED_STEPS, len(at.coef)))
     history = StepHistory(moves, turns, steps=np.zeros(1, np.int64), wasted=np.full(1, np.inf))
-    out, first, state = np.zeros((len(penalties), len(at.coef))), 0, PAUSED
+    solutions, first, state = np.zeros((len(penalties), len(at.coef))), 0, PAUSED
+    course = Course(penalties, _slacks(penalties, exact), solutions, at.gradient.copy(), null, exact, pause)
+    doubts = no_doubts(at)
     while state == PAUSED and first < len(penalties):
-        end, state = _follow(problem, at, active, history, penalties, first, null, exact, pause, out)
+        active, end, state = _follow(problem, at, active, history, doubts, course, first)
         if state == FAILED:
             warn_unconverged(end, penalties)
-        yield out[first:end].reshape(end - first, -1, scores)
+        yield solutions[first:end].reshape(end - first, -1, scores)
         first = end

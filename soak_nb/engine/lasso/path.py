@@ -4,23 +4,27 @@
 
 # %% auto #0
 __all__ = ['PER_DECADE', 'TALL_SPAN', 'WIDE_SPAN', 'STRIDES_PER_DECADE', 'NO_CORRELATION', 'penalty_of', 'LassoPath', 'stretches',
-           'whole_path', 'at_penalty']
+           'at_penalty']
 
-# %% ../../../nbs/engine/lasso/path.ipynb #1f887739
+# %% ../../../nbs/engine/lasso/path.ipynb #a1b7af6d
 from collections.abc import Iterator
+from functools import lru_cache
+from math import floor, log10
 from typing import NamedTuple
 
 import numpy as np
 
+from ..data.compiled import kernel
 from ..data.encoding import Matrix
 from .coordinates import descend_sparse, sparse_scores
 from .descent import descend
+from .homotopy import Correlations, descend_by_bends
 from .loss import Problem, log_losses
-from .moments import Moments, around, standardise
+from .moments import Moments, squared_errors, standardise
 from .standard import Standardised
 from ...metrics import SMALLEST
 
-# %% ../../../nbs/engine/lasso/path.ipynb #2e809576
+# %% ../../../nbs/engine/lasso/path.ipynb #d5f10925
 PER_DECADE = 50
 TALL_SPAN, WIDE_SPAN = 204, 102  # points: four decades or two, and a stride more at each end since the lattice is fixed
 STRIDES_PER_DECADE = 10  # on the way to one penalty
@@ -31,11 +35,16 @@ def penalty_of(candidate: int | np.ndarray) -> np.ndarray:
     return 10.0 ** (-np.asarray(candidate) / PER_DECADE)
 
 
+@lru_cache(maxsize=256)
+def _run_of_lattice(first: int, span: int, stride: int) -> np.ndarray:
+    return penalty_of(np.arange(first, first + span, stride))
+
+
 def _visited(top: float, wide: bool, fine: bool) -> np.ndarray:
     "The penalties to visit, when `top` is the smallest at which all coefficients are zero."
     stride = 1 if wide and fine else 2
-    first = int(np.floor(-PER_DECADE * np.log10(top) / stride))
-    return penalty_of(stride * first + np.arange(0, WIDE_SPAN if wide else TALL_SPAN, stride))
+    first = floor(-PER_DECADE * log10(top) / stride)
+    return _run_of_lattice(stride * first, WIDE_SPAN if wide else TALL_SPAN, stride)
 
 
 def _approach(top: float, penalty: float) -> np.ndarray:
@@ -43,7 +52,7 @@ def _approach(top: float, penalty: float) -> np.ndarray:
     strides = int(STRIDES_PER_DECADE * np.log10(max(top / penalty, 1)))
     return penalty * 10 ** (np.arange(strides, -1, -1) / STRIDES_PER_DECADE)
 
-# %% ../../../nbs/engine/lasso/path.ipynb #c004734f
+# %% ../../../nbs/engine/lasso/path.ipynb #3481241c
 class LassoPath(NamedTuple):
     "Linear models at falling penalties."
 
@@ -80,34 +89,51 @@ class LassoPath(NamedTuple):
 
     def squared_errors(self, rows: Moments) -> np.ndarray:
         "`losses` from the moments of the rows, which have the target as their last column."
-        columns = np.concatenate([self.columns, [len(rows.centre) - 1]])
-        centred = around([rows.take(columns)], np.concatenate([self.mean, self.intercept[0]]))
-        error = np.full((len(self.coef), len(columns)), -1.0)  # in terms of the columns
-        error[:, :-1] = self.coef[:, 0] / self.scale
-        gram = centred.gram[: error.shape[1], : error.shape[1]]
-        return np.maximum((error @ gram * error).sum(axis=1), 0)
+        coef = self.coef.reshape(len(self.coef), len(self.columns))
+        return squared_errors(rows, self.columns, self.mean, self.scale, coef, self.intercept[0, 0])
 
-# %% ../../../nbs/engine/lasso/path.ipynb #043d774e
+# %% ../../../nbs/engine/lasso/path.ipynb #9d3a77b2
 NO_CORRELATION = 1e-7  # the precision that features are stored in
+
+
+@kernel
+def _in_use(solutions: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    "The features that some solution uses, and their coefficients times `unit`, as penalties by scores by features."
+    penalties, features, scores = solutions.shape
+    flat, size = solutions.reshape(penalties, features * scores), np.zeros(features * scores)
+    for solution in flat:
+        for v in range(len(size)):
+            size[v] += abs(solution[v])
+    used, count = np.empty(features, np.int64), 0
+    for v in range(scores, len(size)):
+        if size[v] and (count == 0 or used[count - 1] != v // scores - 1):
+            used[count], count = v // scores - 1, count + 1
+    coef = np.empty((penalties, scores, count))
+    for step in range(penalties):
+        for k in range(scores):
+            for a in range(count):
+                coef[step, k, a] = unit * solutions[step, used[a] + 1, k]
+    return used[:count], coef
 
 
 def _as_path(rows: Standardised, penalties: np.ndarray, solutions: np.ndarray) -> LassoPath:
     "The path for solutions that are penalties by features by scores."
-    used = np.flatnonzero(solutions[:, 1:].any(axis=(0, 2)))
-    intercept, coef = solutions[:, 0].copy(), solutions[:, used + 1].transpose(0, 2, 1) * rows.unit
+    (used, coef), intercept = _in_use(solutions, rows.unit), solutions[:, 0].copy()
     if rows.classes is None:
         intercept[:] = rows.centre
     elif len(rows.classes) == 2:
         intercept, coef = (np.concatenate([np.zeros(second.shape), second], axis=1) for second in (intercept, coef))
     else:  # only differences between the classes' intercepts matter
         intercept -= intercept.mean(axis=1, keepdims=True)
-    columns, mean, scale = (each[used] for each in rows.scaling)
-    return LassoPath(penalties, intercept, coef, columns, mean, scale, rows.classes)
+    columns, mean, scale = rows.scaling
+    return LassoPath(penalties, intercept, coef, columns[used], mean[used], scale[used], rows.classes)
 
 
 def _solutions(rows: Standardised, penalties: np.ndarray, exact: bool, pause: bool) -> Iterator[np.ndarray]:
     if rows.top <= NO_CORRELATION:
         return iter([rows.null_solution()])
+    if isinstance(rows.problem, Correlations):
+        return descend_by_bends(rows.problem, penalties / rows.unit, exact, pause)
     if isinstance(rows.problem, Problem):
         return descend(rows.problem, penalties / rows.unit, exact, pause)
     return descend_sparse(rows.problem, penalties / rows.unit, exact, pause)
@@ -120,11 +146,6 @@ def stretches(rows: Standardised, fine: bool = True, pause: bool = True) -> Iter
     for solutions in _solutions(rows, penalties, exact=False, pause=pause):
         yield _as_path(rows, penalties[done : done + len(solutions)], solutions)
         done += len(solutions)
-
-
-def whole_path(rows: Standardised) -> LassoPath:
-    "The path in one piece."
-    return next(stretches(rows, pause=False))
 
 
 def at_penalty(rows: Standardised, penalty: float) -> LassoPath:

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['FEW_COLUMNS', 'FEW_VALUES', 'Scaling', 'Standardised', 'from_rows', 'from_moments']
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #544ae02c
+# %% ../../../nbs/engine/lasso/standard.ipynb #35d5b347
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from ..data.compiled import vector_kernel
+from ..data.compiled import kernel, vector_kernel
 from ..data.encoding import Matrix
 from .coordinates import SparseColumns, SparseProblem, correlate_sparse
+from .homotopy import Correlations
 from .loss import Problem, correlate, null_scores
-from .moments import Moments, square, stand_ins, standardise, summarise
+from .moments import Moments, standardise, summarise
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #11b2164d
+# %% ../../../nbs/engine/lasso/standard.ipynb #e2747feb
 class Scaling(NamedTuple):
     "The columns of a matrix that vary, with their means and standard deviations."
 
@@ -26,10 +27,16 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
 
+@kernel
 def _spread(variance: np.ndarray) -> np.ndarray:
-    if not np.isfinite(variance).all():
-        raise ValueError("A feature or the target has values too large to square, beyond about 1e150. Rescale them.")
-    return np.sqrt(np.maximum(variance, 0))
+    spread = np.empty(len(variance))
+    for j, value in enumerate(variance):
+        if not np.isfinite(value):
+            raise ValueError(
+                "A feature or the target has values too large to square, beyond about 1e150. Rescale them."
+            )
+        spread[j] = np.sqrt(value) if value > 0 else 0.0
+    return spread
 
 
 def _scaling(mean: np.ndarray, variance: np.ndarray) -> Scaling:
@@ -43,7 +50,7 @@ class Standardised:
 
     def __init__(
         self,
-        problem: Problem | SparseProblem,
+        problem: Problem | SparseProblem | Correlations,
         scaling: Scaling,
         wide: bool,  # whether there are more features than rows
         centre: float = 0.0,  # the mean of a target that is a number
@@ -55,6 +62,8 @@ class Standardised:
         self.top = self._largest_correlation()  # the smallest penalty at which all coefficients are zero
 
     def _largest_correlation(self) -> float:
+        if isinstance(self.problem, Correlations):
+            return max(map(abs, self.problem.matrix[-1, :-1].tolist()), default=0.0)
         y, w, scores = self.problem.y, self.problem.w, len(self.problem.y)
         residual = w * (y - (y @ w)[:, None] if self.problem.logistic else y)
         pull = np.zeros((len(self.scaling.columns) + 1) * scores)
@@ -66,7 +75,7 @@ class Standardised:
 
     def null_solution(self) -> np.ndarray:
         "The model without coefficients, as one penalty by the intercept alone by scores."
-        if self.classes is None or len(self.classes) == 1:
+        if isinstance(self.problem, Correlations) or self.classes is None or len(self.classes) == 1:
             return np.zeros((1, 1, 1))
         return null_scores(self.problem.y, self.problem.w, logistic=True)[None, None]
 
@@ -147,7 +156,7 @@ def _sparse_columns(x: csc_array, scaling: Scaling) -> SparseColumns:
     _fill_columns(x.indptr, x.indices, x.data, scaling, n, out)
     return out
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #3a251645
+# %% ../../../nbs/engine/lasso/standard.ipynb #103d78f3
 FEW_COLUMNS = 150  # about where the two solvers take equal time on indicators
 FEW_VALUES = 2**22  # 32 MB as a dense copy
 
@@ -193,19 +202,23 @@ def from_rows(
     return Standardised(problem(1.0 * (y == scored[:, None]), logistic=True), scaling, wide, classes=classes)
 
 
+@vector_kernel
+def _correlations(gram: np.ndarray, kept: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    matrix, weight = np.empty((len(kept), len(kept))), gram[-1, -1]
+    for a in range(len(kept)):
+        for b in range(len(kept)):
+            matrix[a, b] = gram[kept[a], np.uint64(kept[b])] / (weight * scale[a] * scale[b])
+    return matrix
+
+
 def from_moments(
     rows: Moments,  # around their mean, with the target as the last column
 ) -> Standardised:
-    "Tall data for least squares, as a few rows that stand in for them."
+    "Tall data for least squares."
     target = len(rows.centre) - 1
     spread = _spread(rows.gram.diagonal()[: target + 1] / rows.weight)
     unit = spread[target] = spread[target] or 1.0
     (kept,) = spread.nonzero()
     scale = spread[kept]
     scaling = Scaling(kept[:-1], rows.centre[kept[:-1]], scale[:-1])
-    z = stand_ins(square(rows.gram, kept) / (scale[:, None] * (scale * rows.weight)))
-    x = np.zeros(z.shape, np.float32)  # the features are centred, so the intercept has nothing to do
-    x[1:] = z[:-1]
-    return Standardised(
-        Problem(x, z[-1:].copy(), np.ones(z.shape[1]), False), scaling, False, rows.centre[target], unit
-    )
+    return Standardised(Correlations(_correlations(rows.gram, kept, scale)), scaling, False, rows.centre[target], unit)

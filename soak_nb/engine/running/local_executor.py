@@ -87,7 +87,7 @@ def surviving(attempt: Callable[[Iterator[int]], Results[Answer]], todo: list[in
             yield from list(attempt(iter([i]))) or [(i, Lost())]
         flying.clear()
 
-# %% ../../../nbs/engine/running/local_executor.ipynb #b236905f
+# %% ../../../nbs/engine/running/local_executor.ipynb #bccde19f
 @lru_cache(maxsize=1)
 def _mapped(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
@@ -106,6 +106,8 @@ def _place(times: list[float], total: int, threads: bool, warm: bool) -> Literal
     recent = times[max(int(threads), len(times) - _RECENT) :]  # a first request may load compiled code
     if len(recent) < _RECENT and sum(recent) < _ENOUGH_SECONDS:
         return "here"
+    if len(recent) == _RECENT:
+        recent.remove(max(recent))  # it may have stood still for Python's garbage collector
     each = sum(recent) / len(recent)
     left = each * (total - len(times))
     mostly_unlocked = each > 0.004  # below this, threads spend much of a request waiting for Python's lock

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Description', 'AdaptedRows', 'RowSource', 'PlannedFit', 'Place', 'Wanted', 'shares_inner_fits', 'InnerPlan', 'Plan']
 
-# %% ../../../nbs/engine/running/plan.ipynb #322c4f95
+# %% ../../../nbs/engine/running/plan.ipynb #7055b910
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
@@ -112,7 +112,7 @@ def _crossover(splits: Splits) -> Wanted | None:
             sets.append((train, crossover_rows(cells, subset, fold)))
     return Wanted(table.iloc[positions].drop(columns="n_test").reset_index(drop=True), sets)
 
-# %% ../../../nbs/engine/running/plan.ipynb #6817cdac
+# %% ../../../nbs/engine/running/plan.ipynb #1977d348
 def shares_inner_fits(learner: Learner) -> bool:
     "Whether the learner validates on the other outer folds."
     return isinstance(learner, Search) and learner.cv is None and learner.repeats == 1
@@ -132,8 +132,9 @@ def _layout(train_folds: tuple[tuple[int, ...], ...], filled: tuple[bool, ...]) 
 
 def _inner_plan(pool: Pool, outer: list[PlannedFit], layout: Nesting) -> InnerPlan:
     fits, places = [], dict[tuple[RowSpec, RowSpec], Place]()
+    in_pool = cache(partial(RowSpec, pool))  # one object for each validation set, however many fits it serves
     for subtrain, held in layout.validates_on.items():
-        sides = [RowSpec(pool, validation.folds) for validation in held]
+        sides = [in_pool(validation.folds) for validation in held]
         fits.append(fit := PlannedFit.of(RowSpec(pool, subtrain.folds), sides, len(sides)))
         places |= {(subtrain, validation): Place(fit.key, side) for side, validation in enumerate(held)}
     chooses_from = zip(outer, layout.chooses_from.values())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Keep', 'WorkerData', 'FitRequest', 'failed', 'global_seed', 'Worker']
 
-# %% ../../../nbs/engine/running/worker.ipynb #217c5eb9
+# %% ../../../nbs/engine/running/worker.ipynb #d8285c4f
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,7 +20,7 @@ from sklearn import config_context, get_config
 
 from ..data.dataset import Dataset, Part
 from ..learning.adapted_model import adapted_to, outputs_of
-from ..learning.protocol import Curve, Learner, Search, storable
+from ..learning.protocol import Columns, Curve, Learner, Search, storable
 from .crossover_sample import CrossoverRows, CrossoverSampler
 from .fit_record import Coefficient, Failure, FitRecord, Predicted, SideResult, TuningRecord
 from .plan import AdaptedRows, Description, PlannedFit, RowSource
@@ -58,7 +58,7 @@ def failed(fit: PlannedFit, failure: Failure) -> FitRecord:
     "The record of a fit that gave nothing."
     return FitRecord(fit.key, [failure] * len(fit.sides))
 
-# %% ../../../nbs/engine/running/worker.ipynb #9bf37dc0
+# %% ../../../nbs/engine/running/worker.ipynb #71cf56ac
 def _predictions(learner: Learner, model: object, parts: list[Part]) -> list[SideResult]:
     rows = np.concatenate([part.rows for part in parts])
     try:
@@ -106,7 +106,7 @@ def _sides(learner: Learner, model: object, data: WorkerData, fit: PlannedFit) -
     ]
 
 
-def _non_zero(table: pd.DataFrame) -> list[Coefficient]:
+def _non_zero(table: Columns) -> list[Coefficient]:
     columns = [map(storable, table[name].tolist()) for name in Coefficient._fields if name in table]
     return [found for found in map(Coefficient, *columns) if found.coefficient != 0]
 

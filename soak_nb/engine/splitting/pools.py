@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_INNER_FOLDS', 'MANY_SUBSETS', 'SHORTLIST_TIMES', 'SHARE_TOLERANCE', 'BYTES_PER_SUBSET', 'RECENT_SUMS', 'T',
-           'BLOCK', 'Subsets', 'Pool', 'RowSpec', 'inner_folds', 'Pools']
+           'BLOCK', 'SMALL_SAMPLE', 'Subsets', 'Pool', 'RowSpec', 'inner_folds', 'Pools']
 
 # %% ../../../nbs/engine/splitting/pools.ipynb #94ed8370
 from collections.abc import Callable, Sequence
@@ -192,9 +192,10 @@ class Pools:
         "`rows` as a learner sees them."
         return _Union(dataset, self, rows)
 
-# %% ../../../nbs/engine/splitting/pools.ipynb #58ea2a9b
+# %% ../../../nbs/engine/splitting/pools.ipynb #842a0c41
 T = TypeVar("T")
 BLOCK = 8  # sums added at a time: 1,000 subsets less one then take about 25 additions
+SMALL_SAMPLE = 1000  # rows
 
 
 @lru_cache(maxsize=1024)
@@ -230,20 +231,32 @@ class _Union(Part):
 
         return self.dataset.memory.get((name, self.description), compute)
 
+    def _of_inner_fold(
+        self, folds: tuple[int, ...], name: str, measure: Callable[[Part], T], merge: Callable[[list[T]], T]
+    ) -> T:
+        pool = self.description.pool
+        pieces = [_Union(self.dataset, self.pools, RowSpec(pool, (fold,))) for fold in folds]
+        if len(pieces) > 1:
+            return self.dataset.memory.get(
+                (name, pool, folds), lambda: merge([piece.summed(name, measure, merge) for piece in pieces])
+            )
+        return measure(pieces[0]) if self._is_small_sample else pieces[0]._by_subsets(name, measure, merge)
+
+    @property
+    def _is_small_sample(self) -> bool:
+        "Whether the pool serves one test fold alone, and is quicker to measure again than to look up."
+        sizes = self.description.pool.sizes
+        return bool(sizes) and sizes[-1] <= SMALL_SAMPLE
+
     def summed(self, name: str, measure: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
         pool, folds = self.description
-        at_hand = self.pools.recent_sums.get((self.dataset, name, pool), dict[tuple[int, ...], T])
-        counts = self.pools.counts(pool)
-
-        def of_hand(hand: tuple[int, ...]) -> T:
-            if (found := at_hand.get(hand)) is not None:
-                return found
-            if len(hand) == 1:
-                found = _Union(self.dataset, self.pools, RowSpec(pool, hand))._by_subsets(name, measure, merge)
-                return at_hand.setdefault(hand, found)
-            return self.dataset.memory.get((name, pool, hand), lambda: merge([of_hand((k,)) for k in hand]))
-
-        if len(folds) == 1:
-            return of_hand(folds)
-        hands = inner_folds(self.description, counts)
-        return merge(list(map(of_hand, hands))) if hands else measure(self)
+        if self._is_small_sample and len(folds) == len(self.pools.folds) - 1:
+            return measure(self)
+        at_hand: dict[tuple[int, ...], T] = self.pools.recent_sums.get((self.dataset, name, pool), dict)
+        hands = [folds] if len(folds) == 1 else inner_folds(self.description, self.pools.counts(pool))
+        for hand in hands:
+            if hand not in at_hand:
+                at_hand[hand] = self._of_inner_fold(hand, name, measure, merge)
+        if len(hands) == 1:
+            return at_hand[hands[0]]
+        return merge([at_hand[hand] for hand in hands]) if hands else measure(self)

@@ -15,7 +15,7 @@ from ...data.compiled import add_four, kernel, vector_kernel
 from ...lasso.loss import add, null_scores, row_losses
 from .tree_arrays import FORK, Forest, add_leaf_values
 
-# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #6e42f535
+# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #7d1f261d
 MOST_RANKS = 255  # so that a bin fits in a byte
 LEARNING_RATE = 0.1
 MOST_LEAVES = 15
@@ -28,22 +28,24 @@ GRADIENT, CURVATURE, COUNT, WEIGHT = range(4)  # the rows of a histogram
 class Binned(NamedTuple):
     "The rows to fit."
 
-    bins: np.ndarray  # rows by columns; a column's last bin is for gaps
-    by_column: np.ndarray  # the same, transposed
+    places: np.ndarray  # rows by columns: each value's bin, as its place in a histogram
+    by_column: np.ndarray  # columns by rows: its bin within the column, whose last is for gaps
     starts: np.ndarray  # where each column's bins begin in a histogram, and last their number
     weight: np.ndarray
     tallies: np.ndarray  # bins by the four sums; zero between uses
+    histograms: np.ndarray  # of each leaf, and last of the next root
+    worths: np.ndarray  # room for each bin's split, with the gaps on the right and on the left
 
 
 @kernel
 def _tally(data: Binned, rows: np.ndarray, gradient: np.ndarray, curvature: np.ndarray, histogram: np.ndarray) -> None:
     "Fill the histogram of some rows. Each rank's bin includes those before it."
-    bins, starts, weight, tallies = data.bins, data.starts, data.weight, data.tallies
+    places, starts, weight, tallies = data.places, data.starts, data.weight, data.tallies
     for row in rows:
         sums = (gradient[row], curvature[row], 1.0, weight[row])
-        for j in range(bins.shape[1]):
-            add_four(tallies, starts[j] + bins[row, j], sums)  # type: ignore[call-arg, arg-type]
-    for j in range(bins.shape[1]):
+        for j in range(places.shape[1]):
+            add_four(tallies, places[row, j], sums)  # type: ignore[call-arg, arg-type]
+    for j in range(places.shape[1]):
         g, h, n, w, gap = 0.0, 0.0, 0.0, 0.0, np.uint64(starts[j + 1] - 1)
         for place in range(np.uint64(starts[j]), gap):
             g, h = g + tallies[place, GRADIENT], h + tallies[place, CURVATURE]
@@ -63,39 +65,56 @@ LEAF = np.dtype(
 
 
 @vector_kernel
+def _rate(histogram: np.ndarray, first: int, end: int, gap: int, leaf: np.record, worths: np.ndarray) -> float:
+    "Write the worth of a split after each bin from `first` up to `end`, and return the largest."
+    gradient, curvature, count = leaf.gradient, leaf.curvature, float(leaf.end - leaf.start)
+    also = 1.0 if gap >= 0 else 0.0  # whether the bin `gap` goes left too
+    gap_g, gap_h, gap_n = (
+        also * histogram[GRADIENT, gap],
+        also * histogram[CURVATURE, gap],
+        also * histogram[COUNT, gap],
+    )
+    for b in range(np.uint64(first), np.uint64(end)):  # without a branch, so that several bins are done at once
+        g, h, n = histogram[GRADIENT, b] + gap_g, histogram[CURVATURE, b] + gap_h, histogram[COUNT, b] + gap_n
+        rest, enough_rows = curvature - h, (n >= FEWEST_ROWS) & (count - n >= FEWEST_ROWS)
+        allowed = enough_rows & (h >= LEAST_CURVATURE) & (rest >= LEAST_CURVATURE)
+        worth = (g * g * rest + (gradient - g) ** 2 * h) / (h * rest)
+        worths[b] = worth if allowed else 0.0
+    bits, largest = worths.view(np.int64), 0  # these sort as the worths do, and can be compared several at once
+    for b in range(np.uint64(first), np.uint64(end)):
+        largest = max(largest, bits[b])
+    return np.int64(largest).view(np.float64)
+
+
+@kernel
 def _find_split(data: Binned, histogram: np.ndarray, leaf: np.record) -> None:
     "Note the leaf's best split. Its gain is 0 if none helps."
-    gradient, curvature, count = leaf.gradient, leaf.curvature, float(leaf.end - leaf.start)
-    unsplit = gradient**2 / curvature
-    to_beat, leaf.gain, worths = unsplit * CLEARLY_MORE, 0.0, np.empty(MOST_RANKS)
-    for j in range(data.bins.shape[1] if count >= 2 * FEWEST_ROWS else 0):
-        first, gap = np.uint64(data.starts[j]), np.uint64(data.starts[j + 1] - 1)
-        for gaps_left in range(2 if histogram[COUNT, gap] else 1):
-            gap_gradient, gap_curvature = gaps_left * histogram[GRADIENT, gap], gaps_left * histogram[CURVATURE, gap]
-            gap_count, better = gaps_left * histogram[COUNT, gap], 0
-            for rank in range(gap - first):  # without a branch, so that several ranks are done at once
-                g, h = (
-                    histogram[GRADIENT, first + rank] + gap_gradient,
-                    histogram[CURVATURE, first + rank] + gap_curvature,
-                )
-                n, rest = histogram[COUNT, first + rank] + gap_count, curvature - h
-                enough_rows = (n >= FEWEST_ROWS) & (count - n >= FEWEST_ROWS)
-                allowed = enough_rows & (h >= LEAST_CURVATURE) & (rest >= LEAST_CURVATURE)
-                worth = (g * g * rest + (gradient - g) ** 2 * h) / (h * rest)
-                worths[rank] = worth if allowed else 0.0
-                better += allowed & (worth > to_beat)
-            if better:
-                for rank in range(gap - first):
-                    if worths[rank] > to_beat:
-                        to_beat, leaf.last_left = worths[rank] * CLEARLY_MORE, rank
-                leaf.gain, leaf.column, leaf.gaps_left = worths[leaf.last_left] - unsplit, j, gaps_left == 1
+    leaf.gain, unsplit, starts, worths = 0.0, leaf.gradient**2 / leaf.curvature, data.starts, data.worths
+    if leaf.end - leaf.start < 2 * FEWEST_ROWS:
+        return
+    column, gaps_left = starts[0] - 1, False  # -1, but for a literal numba would compile `_rate` twice
+    best = _rate(histogram, starts[0], starts[-1], column, leaf, worths[0])  # all columns, with their gaps on the right
+    for j in range(len(starts) - 1):
+        gap = starts[j + 1] - 1
+        with_gaps = _rate(histogram, starts[j], gap, gap, leaf, worths[1]) if histogram[COUNT, gap] else 0.0
+        if with_gaps > best * CLEARLY_MORE:
+            best, column, gaps_left = with_gaps, j, True
+    if best > unsplit * CLEARLY_MORE:
+        side, place, good_enough = worths[int(gaps_left)], np.uint64(starts[max(column, 0)]), best / CLEARLY_MORE
+        while side[place] < good_enough:
+            place += np.uint64(1)
+        while starts[column + 1] <= np.int64(place):
+            column += 1
+        leaf.gain, leaf.column, leaf.gaps_left = side[place] - unsplit, column, gaps_left
+        last_rank = starts[column + 1] - 2  # a split at the gaps' own bin is the one after the last rank
+        leaf.last_left = min(np.int64(place), last_rank) - starts[column]
 
-# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #8e800956
+# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #3e92e1e8
 @kernel
 def _partition(data: Binned, leaf: np.record, rows: np.ndarray, spare: np.ndarray) -> int:
     "Put the leaf's left rows before its right ones, and return where those begin."
     bins, last_left, one = data.by_column[leaf.column], leaf.last_left, np.uint64(1)
-    left_gap = np.int64(data.starts[leaf.column + 1] - data.starts[leaf.column]) - 1 if leaf.gaps_left else -1
+    left_gap = data.starts[leaf.column + 1] - data.starts[leaf.column] - 1 if leaf.gaps_left else -1
     middle, right = np.uint64(leaf.start), np.uint64(0)
     for i in range(np.uint64(leaf.start), np.uint64(leaf.end)):
         row = rows[i]
@@ -112,19 +131,25 @@ def _grow_tree(
     data: Binned,
     gradient: np.ndarray,
     curvature: np.ndarray,
-    histograms: np.ndarray,
     forest: Forest,
     root: int,
     score: np.ndarray,
+    squared_error: bool,
 ) -> None:
     "Write a tree to the `forest` from the node `root` on, and add it to the rows' `score`."
-    n = len(score)
+    n, histograms = len(score), data.histograms
     rows, spare, leaves = np.empty(n, np.uint32), np.empty(n, np.uint32), np.zeros(MOST_LEAVES, LEAF)
     leaf, count = leaves[0], 1
     leaf.node, leaf.end = root, n
     for i in range(n):
         rows[i] = i
-    _tally(data, rows, gradient, curvature, histograms[0])
+    if squared_error and root > 0:
+        histograms[0].fill(0.0)
+        add(histograms[0].reshape(-1), 1.0, histograms[-1].reshape(-1))
+    else:
+        _tally(data, rows, gradient, curvature, histograms[0])
+        if squared_error:
+            add(histograms[-1].reshape(-1), 1.0, histograms[0].reshape(-1))
     known, gaps = histograms[0, :, data.starts[1] - 2], histograms[0, :, data.starts[1] - 1]  # of the first column
     leaf.gradient, leaf.curvature = known[GRADIENT] + gaps[GRADIENT], known[CURVATURE] + gaps[CURVATURE]
     _find_split(data, histograms[0], leaf)
@@ -136,7 +161,7 @@ def _grow_tree(
         if parent.gain <= 0:
             break
         fork, middle = forest.forks[parent.node], _partition(data, parent, rows, spare)
-        first, gap = np.int64(data.starts[parent.column]), np.int64(data.starts[parent.column + 1]) - 1
+        first, gap = data.starts[parent.column], data.starts[parent.column + 1] - 1
         sums = histograms[best].T
         below, known, gaps = sums[first + parent.last_left], sums[gap - 1], sums[gap]
         fork.gap_left = 1.0 * parent.gaps_left if gaps[COUNT] else below[WEIGHT] / known[WEIGHT]
@@ -152,20 +177,22 @@ def _grow_tree(
         left.node, left.end, right.node, right.start = fork.left, middle, fork.right, middle
         left.gradient, right.gradient = left_gradient, right.gradient - left_gradient
         left.curvature, right.curvature = left_curvature, right.curvature - left_curvature
-        if count + 1 < MOST_LEAVES:
+        if count + 1 < MOST_LEAVES or squared_error:
             own, rest = histograms[count], histograms[best]
             _tally(data, rows[smaller.start : smaller.end], gradient, curvature, own)
             add(rest.reshape(-1), -1.0, own.reshape(-1))
             _find_split(data, own, smaller)
             _find_split(data, rest, larger)
         count += 1
-    for leaf in leaves[:count]:
+    for place, leaf in enumerate(leaves[:count]):
         value = -LEARNING_RATE * leaf.gradient / max(leaf.curvature, LEAST_CURVATURE)
         forest.value[leaf.node, 0] = value
         for row in rows[leaf.start : leaf.end]:
             score[row] += value
+        if squared_error:
+            add(histograms[-1, GRADIENT], value, histograms[place, CURVATURE])
 
-# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #5adf5445
+# %% ../../../../nbs/engine/learning/built_in/boosted_trees.ipynb #45913d85
 @kernel
 def _grow_rounds(
     data: Binned, y: np.ndarray, logistic: bool, score: np.ndarray, forest: Forest, roots: np.ndarray
@@ -173,13 +200,18 @@ def _grow_rounds(
     "Grow a tree at each of the `roots`, which are rounds by scores."
     scores, n = y.shape
     gradient, curve, curvature = np.empty((scores, n)), np.empty((scores, n)), np.empty(n)
-    histograms = np.empty((MOST_LEAVES, 4, len(data.tallies)))
     for this_round in roots:
         row_losses(score, y, data.weight, logistic, gradient, curve)
         for k in range(scores):
             for i in range(n):
                 curvature[i] = data.weight[i] * (curve[k, i] if scores == 1 else curve[k, i] * (1 - curve[k, i]))
-            _grow_tree(data, gradient[k], curvature, histograms, forest, this_round[k], score[k])
+            _grow_tree(data, gradient[k], curvature, forest, this_round[k], score[k], not logistic)
+
+
+@kernel
+def _aligned_table(bins: int) -> np.ndarray:
+    "Zeros for the four sums. Unlike NumPy, numba places them so that no row lies across two lines of the cache."
+    return np.zeros((bins, 4))
 
 
 class Booster:
@@ -193,13 +225,17 @@ class Booster:
         logistic: bool,
         most_rounds: int,
     ) -> None:
-        gap_bins = np.fmax.reduce(ranks, axis=0) + 1
+        gap_bins = np.fmax.reduce(ranks.T.copy(), axis=1) + 1
         bins = np.where(np.isnan(ranks), gap_bins, ranks).astype(np.uint8)
-        starts = np.append(0, np.cumsum(gap_bins.astype(int) + 1)).astype(np.uint32)
-        self.data = Binned(bins, bins.T.copy(), starts, weight / weight.mean(), np.zeros((starts[-1], 4)))
-        self.y, self.logistic = y, logistic
-        self.start = null_scores(y, weight / weight.sum(), logistic)
-        self.score, self.rounds = np.repeat(self.start[:, None], len(weight), axis=1), 0
+        starts = np.append(0, np.cumsum(gap_bins.astype(int) + 1))
+        places, worths = (bins + starts[:-1]).astype(np.uint32), np.empty((2, starts[-1]))
+        histograms = np.zeros((MOST_LEAVES + 1, 4, starts[-1]))
+        self.data = Binned(
+            places, bins.T.copy(), starts, weight / weight.mean(), _aligned_table(starts[-1]), histograms, worths
+        )
+        self.start, self.logistic, self.rounds = null_scores(y, weight / weight.sum(), logistic), logistic, 0
+        centre = 0.0 if logistic else self.start[0]  # a number is fitted without its offset, which would cost digits
+        self.y, self.score = y - centre, np.repeat(self.start[:, None] - centre, len(weight), axis=1)
         trees, nodes_each = most_rounds * len(y), 2 * MOST_LEAVES - 1
         self.roots = nodes_each * np.arange(trees).reshape(most_rounds, len(y))
         self.forest = Forest(np.zeros(trees * nodes_each, FORK), np.zeros((trees * nodes_each, 1)))

@@ -13,7 +13,7 @@ import numpy as np
 from ...data.dataset import Part
 from ..protocol import Curve
 
-# %% ../../../../nbs/engine/learning/built_in/curve_turning.ipynb #249bf938
+# %% ../../../../nbs/engine/learning/built_in/curve_turning.ipynb #37fdfbe1
 LEAST_RISE = 0.03  # of the best loss; on a flatter curve the search goes on, since its minimum may lie ahead
 LOSS_VARIATION = 2  # a row's loss has a standard deviation of about this many times its mean
 
@@ -34,17 +34,20 @@ def _clear_rise(validation: Part) -> float:
     return max(LEAST_RISE, LOSS_VARIATION / rows**0.5) if rows else np.inf
 
 
+def _has_turned(candidates: np.ndarray, losses: np.ndarray, validation: Part, patience: float) -> bool:
+    best = losses.argmin()
+    far_enough = candidates[-1] - candidates[best] >= patience
+    return far_enough and losses[-1] > (1 + _clear_rise(validation)) * losses[best]
+
+
 def until_turned(
     pieces: Iterable[Curve],  # of the losses on one validation set, from simple to complex
     validation: Part,  # that set
     patience: float,  # how far beyond the best candidate to look in any case, in candidate ids
 ) -> Curve:
     "The pieces joined, up to the first that ends clearly above the best loss."
-    candidates, losses = np.zeros(0, int), np.zeros(0)
-    for piece in pieces:
+    pieces = iter(pieces)
+    candidates, losses, _ = next(pieces)
+    while not _has_turned(candidates, losses, validation, patience) and (piece := next(pieces, None)):
         candidates, losses = np.concatenate([candidates, piece.candidates]), np.concatenate([losses, piece.values])
-        best = losses.argmin()
-        far_enough = candidates[-1] - candidates[best] >= patience
-        if far_enough and losses[-1] > (1 + _clear_rise(validation)) * losses[best]:
-            break
     return Curve(candidates, losses)

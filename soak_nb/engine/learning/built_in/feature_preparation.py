@@ -64,10 +64,13 @@ class Seen(NamedTuple):
             phrases.append(f"{' and '.join(values)} in {self.layout.name_of(feature)!r}")
         return phrases
 
-# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #8b901301
+# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #4a466fb0
 def varying(x: np.ndarray) -> np.ndarray:
     "The columns that have two different known values."
-    return np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
+    varies = (x[0] < x[-1]) | (x[0] > x[-1])  # which settles most columns of measurements
+    rest = x[:, ~varies]
+    varies[~varies] = np.fmax.reduce(rest, axis=0) > np.fmin.reduce(rest, axis=0)
+    return np.flatnonzero(varies)
 
 
 class Scaler:
@@ -86,19 +89,20 @@ class Scaler:
         z = (x.take(self.columns, axis=1) - self.mean) / self.scale
         return np.where(np.isnan(z) & self.has_gaps, 0, z)
 
-# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #0df27436
+# %% ../../../../nbs/engine/learning/built_in/feature_preparation.ipynb #104ecff6
 PAST_HALF = 0.5 + 1e-6  # a value midway between two others takes the lower rank, however it was rounded
 
 
 def _edges(values: np.ndarray, most: int | None) -> np.ndarray:
     "The boundaries between the ranks of a column."
-    ordered = np.sort(values[~np.isnan(values)])
-    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
-    lower, upper = distinct[:-1], distinct[1:]
-    if most is not None and len(distinct) > most:
-        quantiles = ordered[np.arange(1, most) * len(ordered) // most - 1]
-        below = np.unique(np.searchsorted(distinct, quantiles).clip(max=len(distinct) - 2))
-        lower, upper = lower[below], upper[below]
+    ordered = np.sort(values)
+    ordered = ordered[: ordered.searchsorted(np.nan)]  # gaps sort last
+    (steps,) = (ordered[1:] > ordered[:-1]).nonzero()  # the last place of each value but the largest
+    if most is not None and len(steps) >= most:
+        quantiles = np.arange(1, most) * len(ordered) // most - 1
+        steps = steps.take(steps.searchsorted(quantiles), mode="clip")
+        steps = steps[np.concatenate([[True], steps[1:] > steps[:-1]])]
+    lower, upper = ordered[steps], ordered[steps + 1]
     return np.minimum(lower + PAST_HALF * (upper - lower), np.nextafter(upper, -np.inf))
 
 
@@ -107,15 +111,13 @@ class Ranker:
 
     def __init__(self, x: np.ndarray, most: int | None = None) -> None:
         self.columns = varying(x)
-        self.has_gaps = np.isnan(x).any(axis=0)[self.columns]
         self.edges = [_edges(x[:, column], most) for column in self.columns]
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         "The ranks of rows of the matrix, from 0. Gaps stay NaN."
-        ranks = np.empty((len(x), len(self.columns)), np.float32)
+        from soak_nb.engine.learning.built_in.tree_arrays import write_ranks  # loads numba
+
+        x, ranks = np.ascontiguousarray(x, float), np.empty((len(x), len(self.columns)), np.float32)
         for i, (column, edges) in enumerate(zip(self.columns, self.edges)):
-            values = x[:, column].copy()
-            order = values.argsort()  # a search for sorted values is several times as fast
-            ranks[order, i] = edges.searchsorted(values[order])
-        ranks[np.isnan(x)[:, self.columns]] = np.nan
+            write_ranks(x, column, edges, ranks, i)
         return ranks

@@ -6,7 +6,7 @@
 __all__ = ['ROWS_PER_BLOCK', 'MOST_COLUMNS_FOR_MOMENTS', 'ROWS_PER_COLUMN_FOR_MOMENTS', 'COST_OF_A_SPARSE_VALUE', 'INTERCEPT',
            'PATIENCE', 'LinearModel', 'Linear']
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #b58b8181
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #c1f45b97
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import tee
@@ -21,7 +21,7 @@ from ...data.encoding import Encoded, Layout, dense_rows, encoded
 from .as_estimator import BuiltInEstimator, BuiltInLearner, EncodedModel
 from .curve_turning import until_turned
 from .feature_preparation import Seen, weighted_rows
-from ..protocol import Curve, Search
+from ..protocol import Columns, Curve, Search
 from ....metrics import METRICS
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from soak_nb.engine.lasso.path import LassoPath
     from soak_nb.engine.lasso.standard import Standardised
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #ffe2fbc9
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #70d1c406
 ROWS_PER_BLOCK = 2048
 MOST_COLUMNS_FOR_MOMENTS = 1000  # each cell keeps their square
-ROWS_PER_COLUMN_FOR_MOMENTS = 2  # with fewer, the rows that stand in for them save little
+ROWS_PER_COLUMN_FOR_MOMENTS = 2  # with fewer, their square is nearly as large as the rows
 COST_OF_A_SPARSE_VALUE = 10  # over a whole path, in entries of a Gram matrix
 
 
@@ -118,7 +118,7 @@ def _curve(path: "LassoPath", constant: np.ndarray, part: Part, by_moments: bool
     total = sum(path.losses(matrix, rows, part.dataset.y[rows], w) for rows, w in blocks)
     return Curve(path.candidates, np.asarray(total) / (sum(w.sum() for _, w in blocks) or 1))
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #9d58604e
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #dff94c09
 INTERCEPT = "(intercept)"
 
 
@@ -168,25 +168,26 @@ class LinearModel(EncodedModel):
             listed[first] = False
         return _Terms(layout.names[listed], (standardised / scale)[:, listed], standardised[:, listed], mean[listed])
 
-    def _table(self, names: np.ndarray, **values: np.ndarray) -> pd.DataFrame:
-        "A row for each of the `names`, and for each label if there are over two. The `values` are scores by names."
+    def _table(self, names: np.ndarray, **values: np.ndarray) -> Columns:
+        "Columns with an entry for each of the `names`, and for each label if over two. `values` are scores by names."
         if self.labels is None or len(self.labels) <= 2:
-            return pd.DataFrame({"feature": names, **{column: each[-1] for column, each in values.items()}})
+            return {"feature": names, **{column: each[-1] for column, each in values.items()}}
         labels, flat = self.labels[self.path.classes], {column: each.ravel() for column, each in values.items()}
-        return pd.DataFrame({"feature": np.tile(names, len(labels)), **flat, "label": labels.repeat(len(names))})
+        return {"feature": np.tile(names, len(labels)), **flat, "label": labels.repeat(len(names))}
 
     def coefficients(self) -> pd.DataFrame:
         "Each `feature`'s `coefficient` in its own units and `standardised`; for each `label` if there are over two."
         terms = self._terms()
         intercept = self.path.intercept[0] - terms.coefficient @ np.nan_to_num(terms.mean)
-        return self._table(
+        columns = self._table(
             np.append(terms.names, INTERCEPT),
             coefficient=np.column_stack([terms.coefficient, intercept]),
             standardised=np.column_stack([terms.standardised, np.full(len(intercept), np.nan)]),
             mean=np.tile(np.append(terms.mean, np.nan), (len(intercept), 1)),
         )
+        return pd.DataFrame(columns)
 
-    def coefficients_in_use(self) -> pd.DataFrame:
+    def coefficients_in_use(self) -> Columns:
         "`coefficients` without the intercept, the means, and the columns that no score uses."
         terms = self._terms()
         used = terms.standardised.any(axis=0)
@@ -194,7 +195,7 @@ class LinearModel(EncodedModel):
             terms.names[used], coefficient=terms.coefficient[:, used], standardised=terms.standardised[:, used]
         )
 
-# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #7be60c57
+# %% ../../../../nbs/engine/learning/built_in/linear.ipynb #fc0d025b
 PATIENCE = 12  # points of the lattice: the penalty has fallen by 40% since the best one
 
 
@@ -247,6 +248,6 @@ class Linear(BuiltInLearner, Search):
     def describe(self, candidate: int) -> dict[str, float]:
         return {"penalty": _penalty(candidate)}
 
-    def coefficients(self, model: BuiltInEstimator) -> pd.DataFrame:
+    def coefficients(self, model: BuiltInEstimator) -> Columns:
         assert isinstance(model.model_, LinearModel)
         return model.model_.coefficients_in_use()
