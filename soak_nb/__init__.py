@@ -48,8 +48,8 @@ if TYPE_CHECKING:
     from soak_nb.tuning import Tuned as Tuned
     from soak_nb.verdicts import answers as answers
 
-# %% ../nbs/engine/package.ipynb #09fef0ed
-__version__ = "0.2.0"
+# %% ../nbs/engine/package.ipynb #eed7eaa9
+__version__ = "0.3.0"
 
 _HOMES = {
     "analysis": ["soak", "nested_cv", "load"],

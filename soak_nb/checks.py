@@ -37,7 +37,7 @@ class Check:
         lines = [f"{plural(len(found), 'finding')}:" if found else "No findings.", *found, "", "Rows in each fold:"]
         return "\n".join([*lines, table.to_string(max_rows=60, max_cols=20), "", f"Fits: {fits}."])
 
-# %% ../nbs/10_checks.ipynb #3bd113bb
+# %% ../nbs/10_checks.ipynb #474e9257
 def check(
     data: Data,
     *,
@@ -48,11 +48,11 @@ def check(
     "Counts per subset, fold and class, the number of fits, and findings."
     asked, first = Settings.from_keywords({"target": target, "subset": subset, **settings}), []
     try:
-        study = Study(data, asked)
+        study = Study(data, asked, crossover=False)
     except TooSmall as error:
         if (most := error.args[1]) < 2:
             raise
-        study = Study(data, replace(asked, folds=most))
+        study = Study(data, replace(asked, folds=most), crossover=False)
         first = [Finding("small subset", study.names.subset, f"{error} The counts here are for {most} folds.")]
     if small := study.cells.too_small:
         names = few(study.cells.subset.labels[small], 20)

@@ -128,6 +128,15 @@ def test_sparse_paths_are_optimal(kind, classes):
     assert_optimal(at_penalty(rows, stretch.penalties[-1]), X, y, w)
 
 
+@pytest.mark.parametrize("kind", ["plain", "collinear", "duplicated", "offset", "heavy tails", "gaps"])
+def test_merged_rows_give_the_path_of_all_rows(kind):
+    (awkward, y, w), label = simulate(kind, 1000, 4, 0, 1), np.random.default_rng(1).integers(170, size=1000)
+    X, y = np.column_stack([awkward, np.eye(170)[label]]), y + np.sin(label)
+    rows = from_rows(csr_array(X), np.arange(1000), y, w)
+    assert len(rows.problem.w) < 200
+    assert_optimal(whole_path(rows), X, y, w, 2e-5)
+
+
 @pytest.mark.parametrize("n, p, stride, ratio", [(60, 40, 2, 1e-4), (60, 200, 1, 1e-2)])
 def test_path_is_as_fine_and_long_as_glmnets(n, p, stride, ratio):
     X, y, w = simulate("plain", n, p, 2, 3)

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../../nbs/engine/cli.ipynb #9bc7de41
+# %% ../../nbs/engine/cli.ipynb #b469f083
+import gc
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Collection, Sequence
 from io import TextIOWrapper
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import soak_nb
@@ -154,7 +156,7 @@ def parser() -> ArgumentParser:
                 group.add_argument(flag, help=options[flag].help, **options[flag].how, **needed)
     return top
 
-# %% ../../nbs/engine/cli.ipynb #acc5508a
+# %% ../../nbs/engine/cli.ipynb #012c37c7
 _BAD_MACHINE, _BAD_INPUT, _INTERRUPTED = 1, 2, 130  # exit statuses
 
 
@@ -166,6 +168,18 @@ def _with_flags(message: str) -> str:
     return message.replace("nested_cv", "soak-nb nested")
 
 
+def _commands(own_process: bool) -> ModuleType:
+    "Import the commands. The libraries make many objects that last, so we spare the garbage collector those."
+    if own_process:
+        gc.disable()
+    from soak_nb.engine import commands
+
+    if own_process:
+        gc.freeze()
+        gc.enable()
+    return commands
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
     options = parser().parse_args(arguments)
@@ -173,8 +187,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not crash a terminal that cannot show it
     try:
-        from soak_nb.engine import commands
-
+        commands = _commands(own_process=arguments is None)
         getattr(commands, "run" if options.command == "nested" else options.command)(options)
     except BrokenPipeError:  # the reader of our output, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -59,7 +59,7 @@ def _fit(model: GivenLearner, parts: dict[str, Part], way: str, metric: Metric, 
     pair = np.arange(len(train)), np.arange(len(train), len(both))
     return fitted(model.set_params(validation=[pair], ending="keep"), both, seed)
 
-# %% ../../nbs/topics/choosing.ipynb #8f02cb02
+# %% ../../nbs/topics/choosing.ipynb #5f504a7e
 @dataclass(repr=False)
 class Chosen:
     "The outcome of `choose_model`."
@@ -97,8 +97,8 @@ def _with_groups_and_strata(dataset: Dataset, inputs: Inputs) -> Dataset:
 
 def _checked(model: GivenLearner, dataset: Dataset, positive_known: bool, seed: int) -> GivenLearner:
     if isinstance(model, str):
-        BUILT_IN[model].check(dataset)
         check_encodable(dataset.X)
+        BUILT_IN[model].check(dataset)
         return model
     model = seeded(model, seed)
     tell_positive(model, dataset, positive_known)

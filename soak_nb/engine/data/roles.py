@@ -29,8 +29,8 @@ from soak_nb.engine.data.columns import (
 )
 from .encoding import as_numbers
 
-# %% ../../../nbs/engine/data/roles.ipynb #e5c77974
-LIMITS = {"subsets": 1_000, "classes": 1_000, "categories": 10_000, "indicator values": 500_000_000, "fits": 1_000_000}
+# %% ../../../nbs/engine/data/roles.ipynb #2a594d2a
+LIMITS = {"subsets": 1_000, "classes": 1_000, "categories": 10_000, "fits": 1_000_000}
 
 
 def within_limit(count: float, what: str, subject: str, fix: str) -> None:
@@ -58,7 +58,7 @@ def refuse_stray_words(values: pd.Series, role: str) -> None:
     fix = f"The rest are numbers. Correct or empty {few(values[stray].unique())}, or make the column categorical."
     refuse_rows(stray, values, role, "non-numeric", fix)
 
-# %% ../../../nbs/engine/data/roles.ipynb #8413412a
+# %% ../../../nbs/engine/data/roles.ipynb #d386c7dc
 ONE_TARGET = (
     "Survival and multi-output targets are not supported: the target is one number or class a row. Analyse each "
     "outcome on its own, and a time to an event as whether it happened within a period that every row was followed for."
@@ -85,7 +85,10 @@ def labels_settle_positive(values: pd.Series | np.ndarray) -> bool:
 def _guess_task(values: pd.Series) -> str:
     if infer_dtype(values) not in ("integer", "floating", "mixed-integer-float", "decimal"):
         return "regression" if values.dtype.kind in "mM" else "classification"
-    distinct = pd.unique(finite(values, "target"))
+    numbers = finite(values, "target")
+    if len(pd.unique(numbers[: 100 * MOST_KINDS])) > MOST_KINDS:  # the first rows settle it for most amounts
+        return "regression"
+    distinct = pd.unique(numbers)
     if 2 < len(distinct) <= MOST_KINDS and (distinct % 1 == 0).all():
         raise ValueError(
             f"The target column {values.name!r} holds {len(distinct)} whole numbers: they may be classes or amounts. "
@@ -131,7 +134,7 @@ def read_target(
         positive_is_first = one_of(positive, classes, "positive class") == classes[0]
     return (1 - y, classes[::-1]) if positive_is_first else (y, classes)
 
-# %% ../../../nbs/engine/data/roles.ipynb #1be05dae
+# %% ../../../nbs/engine/data/roles.ipynb #2a893398
 Roles = Mapping[str, ColumnName | list[ColumnName]]  # such as {"target": "ill", "group": ["patient", "household"]}
 
 
@@ -184,17 +187,12 @@ def check_encodable(X: pd.DataFrame | csr_array) -> None:
     "Refuse features that the built-in learners would spell out as a flood of categories."
     if issparse(X):
         return
-    counts, fix = {}, "Leave it out of the features, or merge its rare values."
+    fix = "Leave it out of the features, or merge its rare values."
     for name, values in X.select_dtypes(exclude="number").items():
         if as_numbers(values) is None:
             if values.dtype == object:
                 nested = ~values.map(is_hashable).to_numpy(bool)
                 refuse_rows(nested, values, "feature", "list-like", "Spread them over columns, or leave it out.")
             refuse_stray_words(values, "feature")
-            counts[name] = values.nunique()
             advice = VECTORIZE if is_free_text(values) else f"Is it an id? {fix}"
-            within_limit(counts[name], "categories", f"The feature column {name!r} has", advice)
-    widest = max(counts, key=counts.__getitem__, default=None)
-    within_limit(
-        len(X) * sum(counts.values()), "indicator values", "The categories need", f"{widest!r} has the most. {fix}"
-    )
+            within_limit(values.nunique(), "categories", f"The feature column {name!r} has", advice)

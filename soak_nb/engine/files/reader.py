@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['read_table', 'as_csv']
 
-# %% ../../../nbs/engine/files/reader.ipynb #e12e8293
+# %% ../../../nbs/engine/files/reader.ipynb #ae30f6f9
 from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from ..data.columns import as_list, suggest, whole_number
 from .text_table import read_delimited, read_workbook
 from .values import Spelling, decimal_mark
 
-# %% ../../../nbs/engine/files/reader.ipynb #3e6cff60
+# %% ../../../nbs/engine/files/reader.ipynb #48c43de2
 _Names = str | Iterable[str] | None
 
 
@@ -82,9 +83,7 @@ def read_table(
                 raise ValueError(table.faults[min(faulty)])
             decimal = decimal or decimal_mark([columns[i] for i in names if names[i] not in as_labels], table.sep)
             spelling = Spelling(decimal, thousands, date_format, gaps)
-            frame = pd.DataFrame(
-                {name: spelling.read(columns[i], name, name in as_labels) for i, name in chosen.items()}
-            )
+            frame = pd.DataFrame(spelling.read_all({name: columns[i] for i, name in chosen.items()}, as_labels))
     except UnicodeError as error:
         fix = 'Give its encoding, as in encoding="cp1251", or save it again as UTF-8.'
         raise ValueError(f"Cannot read '{path}' as text: {error}. {fix}") from error
@@ -92,13 +91,24 @@ def read_table(
         raise ValueError(f"Cannot read '{path}'. {getattr(error, 'strerror', None) or error}") from error
     return frame.assign(**{name: frame[name].astype("category") for name in as_list(categorical) if name in frame})
 
-# %% ../../../nbs/engine/files/reader.ipynb #108a9350
+# %% ../../../nbs/engine/files/reader.ipynb #eb48d4c6
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
 
 
+def _inert_cells(cells: pd.Series) -> np.ndarray:
+    if cells.dtype == object:  # which may hold lists, or 1 beside True
+        return cells.map(_inert).to_numpy()
+    codes, labels = pd.factorize(cells, use_na_sentinel=False)
+    return np.fromiter(map(_inert, labels), object)[codes]
+
+
 def as_csv(table: pd.DataFrame) -> bytes:
     "A table as CSV in which every label stays text."
-    text = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).astype(object)
-    content = table.assign(**text.map(_inert)).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+    text = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"])
+    content = (
+        table.assign(**{name: _inert_cells(cells) for name, cells in text.items()})
+        .rename(columns=_inert)
+        .to_csv(index=False, lineterminator="\n")
+    )
     return content.encode("utf-8" if content.isascii() else "utf-8-sig")

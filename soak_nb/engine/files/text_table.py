@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HEAD', 'TextTable', 'read_delimited', 'read_workbook']
 
-# %% ../../../nbs/engine/files/text_table.ipynb #e2824c87
+# %% ../../../nbs/engine/files/text_table.ipynb #dfcdba60
 import bz2
 import gzip
 import lzma
@@ -18,7 +18,6 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
 from bs4 import UnicodeDammit
@@ -26,7 +25,7 @@ from pyarrow import csv
 
 from ..data.columns import one_of
 
-# %% ../../../nbs/engine/files/text_table.ipynb #3227f7d4
+# %% ../../../nbs/engine/files/text_table.ipynb #702ef9ca
 HEAD = 50  # rows: enough to reach past any title
 
 
@@ -44,7 +43,10 @@ class TextTable:
         rows = np.flatnonzero(filled.any(axis=1))
         widths = [len(row) if row[1:].all() else row.sum() for row in filled[rows[:HEAD]]]
         self.header = next((row for row, width in zip(rows, widths) if 2 * width > max(widths)), 0)
-        self.columns = [column.combine_chunks() for column in cells.take(rows[rows > self.header]).columns]
+        body = rows[rows > self.header]
+        unbroken = len(body) and body[-1] - body[0] == len(body) - 1  # and so need not be copied
+        below = cells.slice(body[0], len(body)) if unbroken else cells.take(body)
+        self.columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in below.columns]
         used = np.flatnonzero(filled[self.header :].any(axis=0)).tolist()
         self.names = {i: cells[i][self.header].as_py().strip() for i in used}
         for i in [i for i in used if not self.names[i]]:
@@ -138,9 +140,11 @@ def read_delimited(path: Path, sep: str | None, skip_rows: int, encoding: str | 
     _refuse_swallowed_rows(cells, text, sep)
     return table
 
-# %% ../../../nbs/engine/files/text_table.ipynb #8d9f156d
+# %% ../../../nbs/engine/files/text_table.ipynb #4e2f36a6
 def read_workbook(path: Path, name: str | None, skip_rows: int, decimal: str) -> TextTable:
     "The cells of the sheet `name`, or of the first visible one."
+    import openpyxl  # slow to load, and seldom needed
+
     book = openpyxl.load_workbook(path, data_only=True)
     visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.sheetnames
     sheet = book[one_of(name or visible[0], book.sheetnames, "sheet")]

@@ -18,12 +18,21 @@ import pyarrow.compute as pc
 
 from ..data.columns import few
 
-# %% ../../../nbs/engine/files/values.ipynb #084ea2bd
+# %% ../../../nbs/engine/files/values.ipynb #1098f1e0
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"]
+_SHORT = 2000  # cells; on a shorter column, a call to Arrow costs more than its work
+_COLUMNS_AT_ONCE = 500
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, rf"^\s*({pattern})\s*$").fill_null(False))
+
+
+def _any_matches(text: pa.Array, part: str, pattern: str) -> bool:
+    "Whether a cell matches a `pattern`, which it can only if it has this `part`. The first few usually tell."
+    if _matches(text[:1000], pattern).any():
+        return True
+    return bool(_matches(text.filter(pc.match_substring(text, part)), pattern).any())
 
 
 def decimal_mark(columns: Sequence[pa.Array], sep: str | None) -> str:
@@ -32,7 +41,7 @@ def decimal_mark(columns: Sequence[pa.Array], sep: str | None) -> str:
         return "."
     cells = pa.chunked_array(columns, pa.string()).cast(pa.large_string()).combine_chunks()
     not_thousands = r"[-+−]?((0|\d{4,})MARK\d+|\d+MARK(\d\d?|\d{4,}|\d+[eE][-+]?\d+))"
-    marks = [mark for mark in ".," if _matches(cells, not_thousands.replace("MARK", re.escape(mark))).any()]
+    marks = [mark for mark in ".," if _any_matches(cells, mark, not_thousands.replace("MARK", re.escape(mark)))]
     if sep == ";" and len(marks) != 1 and len(doubtful := cells.filter(_matches(cells, r"[-+−]?\d{1,3}\.\d{3}"))):
         raise ValueError(f'Numbers such as {doubtful[0]} are ambiguous. Give decimal="." or thousands=".".')
     return "," if marks == [","] else "."
@@ -41,7 +50,8 @@ def decimal_mark(columns: Sequence[pa.Array], sep: str | None) -> str:
 def _numbers(text: pa.Array) -> np.ndarray | None:
     "None unless every cell is a number or null, and no two codes, such as 007 and 7, would become one."
     try:
-        text[:1].cast(pa.float64())  # failing is slow in a long column, so fail early
+        if len(text) > _SHORT:
+            text[:1].cast(pa.float64())  # failing is slow in a long column, so fail early
         numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
@@ -77,7 +87,7 @@ def _dates(text: pd.Series, date_format: str | None) -> pd.Series:
             raise ValueError(f"{where}, such as {few(differing[:1])}, are ambiguous. {fix}")
     return pd.to_datetime(text, format=best, utc=True).dt.tz_localize(None)
 
-# %% ../../../nbs/engine/files/values.ipynb #a942a711
+# %% ../../../nbs/engine/files/values.ipynb #8c3b16db
 _WHOLE = r"0|-?[1-9]\d{0,14}"  # a float holds 15 digits exactly
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WITH_SYMBOLS = r"[-+(]?[$€£¥]?\s?-?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[\s\x{a0}]?[%$€£¥)-]?"
@@ -128,9 +138,26 @@ class Spelling:
         codes = pd.to_numeric([word.replace(self.decimal, ".") for word in self.missing], errors="coerce")
         return np.isin(numbers, codes) | np.asarray(_without(trimmed, self.missing).is_null())
 
+    def read_all(self, columns: dict[str, pa.Array], labels: Sequence[str]) -> dict[str, np.ndarray | pd.Series]:
+        "`read` for columns of one length. Short ones are tidied end to end, and tried as numbers."
+        rows, found = max(map(len, columns.values()), default=0), dict[str, np.ndarray | None]()
+        short = [name for name in columns if name not in labels and rows <= _SHORT]
+        for start in range(0, len(short), _COLUMNS_AT_ONCE):
+            names = short[start : start + _COLUMNS_AT_ONCE]
+            text = pa.concat_arrays([columns[name] for name in names])
+            respelt = self._respelt(_without(pc.utf8_trim_whitespace(self._gaps_out(text)), MISSING))
+            found |= {name: _numbers(respelt.slice(i * rows, rows)) for i, name in enumerate(names)}
+        return {
+            name: self.read(text, name, name in labels) if (numbers := found.get(name)) is None else numbers
+            for name, text in columns.items()
+        }
+
+    def _gaps_out(self, text: pa.Array) -> pa.Array:
+        return pc.if_else(self.is_missing(text), None, text) if self.missing else text
+
     def read(self, text: pa.Array, name: str, is_label: bool = False) -> np.ndarray | pd.Series:
         "A column of text as numbers, booleans, dates or labels."
-        text = pc.if_else(self.is_missing(text), None, text) if self.missing else text
+        text = self._gaps_out(text)
         if not is_label and self.decimal == "." and (numbers := _numbers(text)) is not None:
             return numbers  # the usual column, in one pass
         known = _without(pc.utf8_trim_whitespace(text), MISSING)

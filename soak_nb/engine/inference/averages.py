@@ -6,7 +6,7 @@
 __all__ = ['mean_of_terms', 'in_common_blocks', 'blocked_if_shared', 'SubsetGap', 'subset_gap', 'mean_gap', 'has_heavy_tail',
            'mean_advantage']
 
-# %% ../../../nbs/engine/inference/averages.ipynb #5b2343fb
+# %% ../../../nbs/engine/inference/averages.ipynb #bb4ebd75
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -16,17 +16,17 @@ import pandas as pd
 from ...crossover import home_advantage
 from .contrasts import Contrast, Contrasts
 from .crossover_table import both_sides
-from .effects import JACKKNIFE_BLOCKS, difference, few_rows_dominate
+from .effects import JACKKNIFE_BLOCKS, difference, few_rows_dominate, numbered
 from .prediction_tables import PredictionTable, Tested
 from .score_tables import ModelKey
 from .subset_scores import Addend, addend, groups_span_subsets, joined
 from ...metrics import Metric
 from ...significance import ROUNDING, Estimate, UnitEffects, row_test
 
-# %% ../../../nbs/engine/inference/averages.ipynb #ad884d72
+# %% ../../../nbs/engine/inference/averages.ipynb #e823bdc2
 def mean_of_terms(terms: list[Addend]) -> UnitEffects:
     "The effect of each unit on the plain mean of the `terms`."
-    unit, count = pd.factorize(np.concatenate([term.units for term in terms]))[0], len(terms)
+    unit, count = numbered(np.concatenate([term.units for term in terms]))[0], len(terms)
     each = [term.effects for term in terms]
     share = np.bincount(unit, np.concatenate([e.share for e in each])) / count
     effect = np.bincount(unit, np.concatenate([e.effect / np.sqrt(1 - e.share) for e in each])) / count
@@ -50,7 +50,7 @@ def blocked_if_shared(metric: Metric, predictions: pd.DataFrame) -> pd.DataFrame
     needed = metric.influence is None and groups_span_subsets(predictions)
     return in_common_blocks(metric, [predictions])[0] if needed else predictions
 
-# %% ../../../nbs/engine/inference/averages.ipynb #b4f96e73
+# %% ../../../nbs/engine/inference/averages.ipynb #2b63a213
 class SubsetGap(NamedTuple):
     "One subset's difference from same."
 
@@ -62,7 +62,8 @@ class SubsetGap(NamedTuple):
 
 def _with_total_weight_one(sets: list[Tested]) -> Tested:
     whole = joined(sets)
-    weight = whole.draws[0].weights() / whole.draws[0].weights().sum()
+    weight = whole.draws[0].weights()
+    weight = weight / weight.sum()
     return whole._replace(draws=[draw._replace(weight=weight) for draw in whole.draws])
 
 

@@ -6,14 +6,14 @@
 __all__ = ['sets_of', 'joined', 'effective_units', 'Addend', 'addend', 'SubsetScore', 'degrees_of_freedom', 'score_from',
            'groups_span_subsets', 'mutual_factor', 'stays_within_folds', 'subset_score']
 
-# %% ../../../nbs/engine/inference/subset_scores.ipynb #7249cf85
+# %% ../../../nbs/engine/inference/subset_scores.ipynb #475b8f26
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..data.outcomes import Outcomes
-from .effects import few_rows_dominate, joined_outcomes, model_effects, score_or_nan
+from .effects import few_rows_dominate, joined_outcomes, model_effects, numbered, score_or_nan
 from .prediction_tables import PredictionTable, Tested
 from .score_tables import ModelKey
 from ...metrics import Metric
@@ -32,10 +32,10 @@ def joined(sets: list[Tested]) -> Tested:
     draws = [joined_outcomes([tested.draws[i % len(tested.draws)] for tested in sets]) for i in range(n_draws)]
     return Tested(np.concatenate([t.row for t in sets]), np.concatenate([t.unit for t in sets]), draws)
 
-# %% ../../../nbs/engine/inference/subset_scores.ipynb #07ceee50
+# %% ../../../nbs/engine/inference/subset_scores.ipynb #afe80eb3
 def effective_units(unit: np.ndarray, weight: np.ndarray) -> float:
     "The number of equal units that these weighted rows are worth."
-    held = np.bincount(pd.factorize(unit)[0], weight)
+    held = np.bincount(numbered(unit)[0], weight)
     return float(held.sum() ** 2 / (held @ held))
 
 
@@ -48,7 +48,7 @@ class Addend(NamedTuple):
 
 def addend(effects: UnitEffects, sets: list[Tested]) -> Addend:
     "The effects with their units. Blocks that lie within one subset go by the names of some of its units."
-    return Addend(effects, pd.unique(np.concatenate([tested.unit for tested in sets]))[: len(effects.effect)])
+    return Addend(effects, numbered(np.concatenate([tested.unit for tested in sets]))[1][: len(effects.effect)])
 
 
 class SubsetScore(NamedTuple):

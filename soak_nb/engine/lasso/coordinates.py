@@ -19,7 +19,7 @@ from .endings import MANY_VARIABLES, STRETCH, saturated, warn_unconverged
 from .loss import Point, add, dot, null_scores, origin, row_losses
 from .screening import watch
 
-# %% ../../../nbs/engine/lasso/coordinates.ipynb #5f51e52b
+# %% ../../../nbs/engine/lasso/coordinates.ipynb #2c864987
 class SparseColumns(NamedTuple):
     "Features of variance 1, as their non-zeros."
 
@@ -39,15 +39,23 @@ class SparseProblem(NamedTuple):
 
 
 @vector_kernel
+def _feature_and_score(v: int, scores: int) -> tuple[np.uint32, np.uint32]:
+    "A column may have one value, and then a signed division costs more than all the rest."
+    variable, each = np.uint32(v), np.uint32(scores)
+    feature = variable if scores == 1 else np.uint32(variable // each)
+    return feature, np.uint32(variable - feature * each)
+
+
+@vector_kernel
 def correlate_sparse(x: SparseColumns, r: np.ndarray, variables: np.ndarray, out: np.ndarray) -> None:
     "Set `out[v]` to the dot product of each variable's feature with its score's row of `r`."
     for v in variables:
-        feature, k, total = v // len(r), v % len(r), 0.0
+        (feature, k), total = _feature_and_score(v, len(r)), 0.0
         for s in range(np.uint64(x.starts[feature]), np.uint64(x.starts[feature + 1])):
             total += x.values[s] * r[k, x.rows[s]]
         out[v] = total
 
-# %% ../../../nbs/engine/lasso/coordinates.ipynb #e0651f41
+# %% ../../../nbs/engine/lasso/coordinates.ipynb #4e60ec86
 LEAST_CURVATURE = 1e-10  # keeps the move finite for a variable whose rows are all certain
 
 
@@ -63,7 +71,7 @@ class Trial(NamedTuple):
 def _shift(x: SparseColumns, at: Point, trial: Trial, v: int, by: float) -> None:
     "Bring the trial's rows up to date for a move of variable `v`."
     scores = len(at.curve)
-    feature, k = v // scores, v % scores
+    feature, k = _feature_and_score(v, scores)
     for s in range(np.uint64(x.starts[feature]), np.uint64(x.starts[feature + 1])):
         i, change = x.rows[s], by * x.values[s]
         trial.change[k, i] += change
@@ -100,7 +108,7 @@ def _curvatures(problem: SparseProblem, at: Point, watched: np.ndarray) -> np.nd
     "The quadratic's second derivative in each watched variable."
     x, scores, found = problem.x, len(problem.y), np.empty(len(watched))
     for a, v in enumerate(watched):
-        feature, k, total = v // scores, v % scores, 0.0
+        (feature, k), total = _feature_and_score(v, scores), 0.0
         for s in range(np.uint64(x.starts[feature]), np.uint64(x.starts[feature + 1])):
             q = at.curve[k, x.rows[s]]
             total += problem.w[x.rows[s]] * (q if scores == 1 else q * (1 - q)) * x.values[s] ** 2
@@ -121,7 +129,7 @@ def _sweep(
     "Set each variable in turn to its best value. Returns the most that one was off its optimality condition."
     scores, worst = len(stiffness), 0.0
     for a, v in enumerate(watched):
-        feature, k, slope = v // scores, v % scores, at.gradient[v]
+        (feature, k), slope = _feature_and_score(v, scores), at.gradient[v]
         for s in range(np.uint64(x.starts[feature]), np.uint64(x.starts[feature + 1])):
             i = x.rows[s]
             slope += (

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.compiled import kernel, vector_kernel
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #68f3d90d
+# %% ../../../nbs/engine/lasso/moments.ipynb #abf598bf
 @vector_kernel
 def summarise(matrix: np.ndarray, rows: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "The mean of each column's known values in `rows`, and its weighted sum of squares around that mean."
@@ -27,13 +27,15 @@ def summarise(matrix: np.ndarray, rows: np.ndarray, w: np.ndarray) -> tuple[np.n
             for i, row in enumerate(rows):
                 if w[i] > most and not np.isnan(matrix[row, j]):
                     mean[j], most = matrix[row, j], w[i]
-    for i, row in enumerate(rows):
-        x, weight = matrix[row], w[i]
+    for i in range(0, len(rows), 2):  # two rows at a time, or the last one twice but with no weight
+        last = min(i + 1, len(rows) - 1)
+        x, y, x_weight, y_weight = matrix[rows[i]], matrix[rows[last]], w[i], w[last] * (last - i)
         for j in range(p):
-            counted, distance = (0.0, 0.0) if np.isnan(x[j]) else (weight, x[j] - mean[j])
-            known[j] += counted
-            total[j] += counted * distance
-            squares[j] += counted * distance**2
+            a, from_x = (0.0, 0.0) if np.isnan(x[j]) else (x_weight, x[j] - mean[j])
+            b, from_y = (0.0, 0.0) if np.isnan(y[j]) else (y_weight, y[j] - mean[j])
+            known[j] += a + b
+            total[j] += a * from_x + b * from_y
+            squares[j] += a * from_x**2 + b * from_y**2
     for j in range(p):
         shift = total[j] / known[j] if known[j] > 0 else 0.0
         mean[j], squares[j] = mean[j] + shift, squares[j] - shift * total[j]

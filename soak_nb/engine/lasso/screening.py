@@ -13,14 +13,14 @@ import numpy as np
 from ..data.compiled import vector_kernel
 from .loss import Point, Problem, correlate
 
-# %% ../../../nbs/engine/lasso/screening.ipynb #c779464e
+# %% ../../../nbs/engine/lasso/screening.ipynb #900c6e59
 @vector_kernel
 def watch(order: np.ndarray, count: int, at: Point, bar: float) -> int:
     "Move up, after the first `count` in `order`, the variables that are in use or beyond the `bar`. The new count."
     for a in range(count, len(order)):
-        v = order[a]
+        v = np.uint64(order[np.uint64(a)])  # unsigned positions need no check for a sign
         if at.coef[v] != 0 or abs(at.gradient[v]) > bar:
-            order[a], order[count], count = order[count], v, count + 1
+            order[a], order[count], count = order[count], order[a], count + 1
     return count
 
 # %% ../../../nbs/engine/lasso/screening.ipynb #bd94c6f6

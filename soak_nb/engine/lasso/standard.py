@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEW_COLUMNS', 'FEW_VALUES', 'Scaling', 'Standardised', 'from_rows', 'from_moments']
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #35d5b347
+# %% ../../../nbs/engine/lasso/standard.ipynb #a8dd4d75
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..data.encoding import Matrix
 from .coordinates import SparseColumns, SparseProblem, correlate_sparse
 from .homotopy import Correlations
 from .loss import Problem, correlate, null_scores
+from .merging import merged
 from .moments import Moments, standardise, summarise
 
 # %% ../../../nbs/engine/lasso/standard.ipynb #e2747feb
@@ -156,7 +157,7 @@ def _sparse_columns(x: csc_array, scaling: Scaling) -> SparseColumns:
     _fill_columns(x.indptr, x.indices, x.data, scaling, n, out)
     return out
 
-# %% ../../../nbs/engine/lasso/standard.ipynb #103d78f3
+# %% ../../../nbs/engine/lasso/standard.ipynb #f580e54f
 FEW_COLUMNS = 150  # about where the two solvers take equal time on indicators
 FEW_VALUES = 2**22  # 32 MB as a dense copy
 
@@ -191,7 +192,9 @@ def from_rows(
     wide = len(scaling.columns) > len(rows)
 
     def problem(target: np.ndarray, logistic: bool) -> Problem | SparseProblem:
-        return Problem(x, target, w, logistic) if isinstance(x, np.ndarray) else SparseProblem(x, target, w, logistic)
+        if isinstance(x, np.ndarray):
+            return Problem(x, target, w, logistic)
+        return SparseProblem(x, target, w, True) if logistic else merged(SparseProblem(x, target, w, False))
 
     if y.dtype.kind == "f":
         (centre,), variance = summarise(y.reshape(-1, 1).copy(), np.arange(len(y)), w)

@@ -19,7 +19,7 @@ from ..running.study import Settings, Study
 from ..running.worker import WorkerData
 from ...splits import SPLIT, TRAIN_SETS
 
-# %% ../../../nbs/engine/outside/split_table.ipynb #d6b7b09e
+# %% ../../../nbs/engine/outside/split_table.ipynb #da5f57d3
 TRAIN, TEST, CROSSOVER = SETS = ["train", "test", "crossover"]
 
 
@@ -55,7 +55,7 @@ def export_splits(
     shared, rows = zip(*_blocks(study))
     heads = pd.DataFrame(shared, columns=["model", "set", *SPLIT], dtype=object).convert_dtypes()
     heads = heads.astype(dict.fromkeys(heads.select_dtypes("string"), "category"))
-    lines = heads.loc[heads.index.repeat([len(block) for block in rows])].reset_index(drop=True)
+    lines = heads.take(np.arange(len(heads)).repeat([len(block) for block in rows])).reset_index(drop=True)
     lines.insert(2, "row", np.concatenate(rows))
     names, known = study.names, study.role_columns.loc[:, ~study.role_columns.columns.duplicated()]
     of_row = {"subset": names.subset, "observed": names.target, "weight": names.weight, "group": names.group}

@@ -30,7 +30,7 @@ def crossover_rows(cells: Cells, subset: int, fold: int) -> CrossoverRows | RowS
     "Describes what the same and other models of a test set predict elsewhere."
     return RowSpec(Pool((1 - subset,)), (fold,)) if len(cells.counts) == 2 else CrossoverRows(subset, fold)
 
-# %% ../../../nbs/engine/running/crossover_sample.ipynb #bbe3db9e
+# %% ../../../nbs/engine/running/crossover_sample.ipynb #4aa2c870
 class _Ring(NamedTuple):
     rows: np.ndarray  # of one fold, unit after unit
     bounds: np.ndarray  # where each unit begins in `rows`, and where the last ends
@@ -51,7 +51,12 @@ class CrossoverSampler:
         n_units = int(unit.max(initial=0)) + 1
         place = rng.permutation(n_units)[unit]
         bounds = np.r_[0, np.bincount(place).cumsum()]
-        return _Ring(rows[np.argsort(place)], bounds, rng.integers(n_units, size=len(cells.counts)))
+        if cells.groups is None:
+            in_turn = np.empty_like(rows)
+            in_turn[place] = rows  # each has a place of its own, so there is no need to sort
+        else:
+            in_turn = rows[np.argsort(place)]
+        return _Ring(in_turn, bounds, rng.integers(n_units, size=len(cells.counts)))
 
     def _n_test_units(self, subset: int, fold: int) -> int:
         if self.cells.groups is None:
@@ -63,7 +68,8 @@ class CrossoverSampler:
         ring, n_own = self.rings[sample.fold], self._n_test_units(sample.subset, sample.fold)
         n_wanted, n_units, start = UNITS_PER_TEST_UNIT * n_own, len(ring.bounds) - 1, ring.starts[sample.subset]
         laps, end = divmod(start + min(n_wanted + n_own, n_units), n_units)  # enough, even if all its own are met
-        walked = ring.rows.take(np.arange(ring.bounds[start], laps * len(ring.rows) + ring.bounds[end]), mode="wrap")
+        first, last = ring.bounds[start], ring.bounds[end]
+        walked = np.concatenate([ring.rows[first:], ring.rows[:last]]) if laps else ring.rows[first:last]
         elsewhere = walked[self.cells.subset.codes[walked] != sample.subset]
         if self.cells.groups is None:
             return np.sort(elsewhere[:n_wanted])

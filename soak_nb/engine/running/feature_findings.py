@@ -108,10 +108,11 @@ def _words(values: pd.Series, labels: pd.Index) -> Iterator[Finding]:
         shown = few(amounts, 3)
         yield Finding("labels", name, f"The feature {name!r} is text, so these are labels and not amounts: {shown}.")
 
-# %% ../../../nbs/engine/running/feature_findings.ipynb #e12a2994
+# %% ../../../nbs/engine/running/feature_findings.ipynb #c8834f50
 _SAMPLE_ROWS = 1000  # enough to tell a copy
 _FEWEST_ROWS = 10  # fewer agree by chance
 _SAME_RANKS = 0.999  # squared rank correlation: a copy, but for rounding
+_GLANCE_ROWS, _ALIKE_RANKS = 60, 0.25  # so few rows of a copy are at least this alike
 _SAME_CLASSES = 0.02  # of the mistakes of guessing the largest class: a copy, but for slips
 
 
@@ -131,10 +132,17 @@ def _with_few_values(X: pd.DataFrame, most: int) -> pd.Index:
     return X.columns.difference(numbers.columns[n_values > most], sort=False)
 
 
-def _ranks_like(numbers: pd.DataFrame, y: np.ndarray) -> list[Hashable]:
+def _ranks_near(numbers: pd.DataFrame, y: np.ndarray, least: float) -> np.ndarray:
+    "Whether each column's squared rank correlation with `y` is over `least`."
     middle = (len(y) + 1) / 2
     ranks, own = np.nan_to_num(numbers.rank().to_numpy() - middle), pd.Series(y).rank().to_numpy() - middle
-    return list(numbers.columns[(own @ ranks) ** 2 > _SAME_RANKS * (own @ own) * (ranks**2).sum(axis=0)])
+    return (own @ ranks) ** 2 > least * (own @ own) * (ranks**2).sum(axis=0)
+
+
+def _ranks_like(numbers: pd.DataFrame, y: np.ndarray) -> list[Hashable]:
+    spread_out = y.argsort()[np.linspace(0, len(y) - 1, _GLANCE_ROWS).astype(int)]  # ranking is slow, so glance first
+    numbers = numbers.loc[:, _ranks_near(numbers.iloc[spread_out], y[spread_out], _ALIKE_RANKS)]
+    return list(numbers.columns[_ranks_near(numbers, y, _SAME_RANKS)])
 
 
 def _relabels(values: pd.Series, y: np.ndarray) -> bool:
@@ -197,13 +205,17 @@ def _totals(dataset: Dataset) -> Iterator[Finding]:
         if target_adds_up or adds_up.sum() >= max(1, enough_terms.sum() / 2):
             yield Finding("totals", None, f"Row {row} (counting from 0) holds the totals of the other rows. Drop it.")
 
-# %% ../../../nbs/engine/running/feature_findings.ipynb #a2e8222f
+# %% ../../../nbs/engine/running/feature_findings.ipynb #8ba59d62
 _BEYOND_CHANCE = 20  # times the number of pairs that independent columns would make equal
 
 
 def _repeats(dataset: Dataset, cells: Cells) -> Iterator[Finding]:
     n, dtypes = len(dataset.y), dataset.X.dtypes
     floats_first = [name for name, dtype in sorted(dtypes.items(), key=lambda item: item[1].kind != "f")]
+    if floats_first and dtypes[floats_first[0]] == np.float64:
+        ordered = np.sort(dataset.X[floats_first[0]].to_numpy())  # several times as fast as the hashing below
+        if (ordered[1:] > ordered[:-1]).all():
+            return
     rows, pattern = np.arange(n), np.zeros(n, np.int64)  # the rows that still have a twin, and which are alike
     chance_pairs = n**2 / 2
     for values in chain((dataset.X[name] for name in floats_first), [pd.Series(dataset.y)]):

@@ -87,7 +87,7 @@ def surviving(attempt: Callable[[Iterator[int]], Results[Answer]], todo: list[in
             yield from list(attempt(iter([i]))) or [(i, Lost())]
         flying.clear()
 
-# %% ../../../nbs/engine/running/local_executor.ipynb #bccde19f
+# %% ../../../nbs/engine/running/local_executor.ipynb #3c2562c2
 @lru_cache(maxsize=1)
 def _mapped(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
@@ -116,7 +116,10 @@ def _place(times: list[float], total: int, threads: bool, warm: bool) -> Literal
     if threads and worth_handing_over and (mostly_unlocked or too_brief_for_processes):
         return "threads"
     pays_for_the_start = 0.5 if warm else 5  # seconds: with two cores, twice what a start takes
-    return "processes" if left > pays_for_the_start else "here"
+    if left <= pays_for_the_start:
+        return "here"
+    is_sure = left > 10 * pays_for_the_start or sum(times) > pays_for_the_start / 5  # first requests fill caches
+    return "processes" if is_sure else "here"
 
 
 class Local(Executor[Data]):

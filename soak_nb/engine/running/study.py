@@ -110,7 +110,7 @@ def metrics_for(asked: object, dataset: Dataset, ranked: bool, positive_known: b
     check_positive(metrics, classes, positive_known)
     return metrics
 
-# %% ../../../nbs/engine/running/study.ipynb #580cf459
+# %% ../../../nbs/engine/running/study.ipynb #1739dbfd
 class Study:
     "An analysis that is checked and planned, but not run."
 
@@ -155,10 +155,10 @@ class Study:
 
     def _check_built_in_learners(self) -> None:
         names = [name for name in self.given.values() if isinstance(name, str) and name != "featureless"]
-        for name in names:
-            BUILT_IN[name].check(self.dataset)
         if names:
             check_encodable(self.dataset.X)
+        for name in names:
+            BUILT_IN[name].check(self.dataset)
 
     def _splits(self, data: pd.DataFrame) -> tuple[Cells, Splits]:
         s, names, dataset, n = self.settings, self.names, self.dataset, len(data)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_DENSE_VALUES', 'BUILT_IN', 'BuiltIn']
 
-# %% ../../../../nbs/engine/learning/built_in/table.ipynb #9eae3ae0
+# %% ../../../../nbs/engine/learning/built_in/table.ipynb #e35d85ef
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +14,25 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from ...data.dataset import Dataset
+from ...data.encoding import Layout
 from .featureless import Featureless
 from .linear import Linear
 from .staged import Boosting, Neighbors, Tree
 from ..protocol import Learner
 
-# %% ../../../../nbs/engine/learning/built_in/table.ipynb #dbc91d02
+# %% ../../../../nbs/engine/learning/built_in/table.ipynb #07bb78d8
 MOST_DENSE_VALUES = 50_000_000  # 400 MB, of which each fit makes a few copies
+
+
+def _check_indicators(learner: str, X: pd.DataFrame) -> None:
+    layout = Layout(X)
+    counts = {layout.name_of(feature): len(labels) for feature, labels in layout.levels.items()}
+    if (values := len(X) * sum(counts.values())) > MOST_DENSE_VALUES:
+        raise ValueError(
+            f"The learner {learner!r} needs a column for each category, which would be {values:,} indicator values; "
+            f"the limit is {MOST_DENSE_VALUES:,}. The feature {max(counts, key=counts.__getitem__)!r} has the most. "
+            "Leave it out, merge its rare values, or use 'linear'."
+        )
 
 
 @dataclass(frozen=True)
@@ -39,8 +51,12 @@ class BuiltIn:
 
     def check(self, dataset: Dataset) -> None:
         "Refuse features that the learner cannot hold in memory."
+        if not self.dense:
+            return
         rows, columns = dataset.X.shape
-        if self.dense and issparse(dataset.X) and rows * columns > MOST_DENSE_VALUES:
+        if not issparse(dataset.X):
+            _check_indicators(self.name, dataset.X)
+        elif rows * columns > MOST_DENSE_VALUES:
             raise ValueError(
                 f"The learner {self.name!r} needs dense features, and the sparse {rows:,} x {columns:,} matrix would "
                 f"have {rows * columns:,} values; the limit is {MOST_DENSE_VALUES:,}. Use 'linear', an estimator that "
