@@ -18,13 +18,12 @@ import pandas as pd
 from scipy.special import logsumexp
 from sklearn.datasets import load_diabetes, load_digits
 from threadpoolctl import threadpool_limits
+from workloads import NOT_FEATURES, SHARED
 
 from soak_nb.engine.lasso.path import stretches
 from soak_nb.engine.lasso.standard import from_rows
 
 HERE = Path(__file__).resolve().parent
-SHARED = HERE.parents[2] / "shared" / "data"
-NOT_FEATURES = ["y", "image", "predefined_set", "speaker", "xcoord", "ycoord", "region3", "region4", "polygon"]
 
 
 def workloads():

@@ -2,7 +2,6 @@
 
 import subprocess
 import tempfile
-import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -10,14 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
+from timing import timed
 
 from soak_nb import soak_splits
-
-
-def timed(action):
-    start = time.perf_counter()
-    found = action()
-    return time.perf_counter() - start, found
 
 
 class Workload:

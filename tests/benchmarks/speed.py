@@ -2,15 +2,15 @@
 
     python tests/benchmarks/speed.py [SECTION ...]
 
-The sections are linear, regression, paths, tuned, overhead, interfaces and scaling. The first two need `Rscript` on
-PATH with glmnet, and the second uses soakpy if it is installed. Run it on an idle machine with two or more cores.
+The sections are the keys of `SECTIONS` below. `linear`, `images` and `regression` need `Rscript` on PATH with glmnet,
+and the last uses soakpy if it is installed. `cliffs` and `demo` take 0.1.0 from git. `largest` needs Debian's
+dataset-fashion-mnist. Run it on an idle machine with two or more cores.
 """
 
 import os
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MPLBACKEND="agg")  # one core each, for R too
 
-import subprocess
 import sys
 import tempfile
 import tracemalloc
@@ -19,9 +19,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from glmnet_path import NOT_FEATURES, SHARED
-from peers import Workload, cv_glmnet, nested_search, soakpy_linear, timed
+from cliffs import case, cliffs, demo, wide_files
+from features import features
+from limits import largest, limits
+from peers import Workload, cv_glmnet, nested_search, soakpy_linear
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -32,24 +33,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
+from timing import command, timed
+from workloads import SHARED, SUBSET, digit_images, paper, simulated
 
 from soak_nb import Tuned, soak
 from soak_nb.engine.learning.built_in.staged import Boosting, Neighbors, Tree
-
-SUBSET = {"canada_fires": "image", "spam": "predefined_set", "aztrees": "region3", "vowel": "predefined_set"}
-COMMAND = Path(sys.executable).with_name("soak-nb")
-
-
-def paper(name):
-    frame = pd.read_csv(SHARED / f"{name}.csv")
-    return frame.drop(columns=NOT_FEATURES, errors="ignore").assign(y=frame.y, site=frame[SUBSET[name]])
-
-
-def simulated(n, p, subsets=3, classify=False):
-    rng = np.random.default_rng(n + p)
-    X = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
-    y = X[:, :15] @ rng.normal(size=min(p, 15)) + np.sin(2 * X[:, 0]) + 2 * rng.normal(size=n)
-    return pd.DataFrame(X).add_prefix("x").assign(y=y > 0 if classify else y, site=rng.integers(subsets, size=n))
 
 
 def ours(data, **settings):
@@ -75,6 +63,11 @@ def linear():
     for task, frames in {"classification": classes, "regression": amounts}.items():
         for name, data in frames.items():
             yield ratio(name, "cv.glmnet", cv_glmnet(Workload(data, task)), ours(data, task=task)[0])
+
+
+def images():
+    work = Workload(digit_images(), "classification")
+    yield ratio("digit images, 9,000 x 256", "cv.glmnet", cv_glmnet(work), ours(work.data, task=work.task)[0])
 
 
 def regression():
@@ -142,12 +135,6 @@ def overhead():
         yield ratio(name, "cross_validate", theirs, own, "equal scores")
 
 
-def command(*arguments, **env):
-    return timed(
-        lambda: subprocess.run([COMMAND, *map(str, arguments)], check=True, capture_output=True, env=os.environ | env)
-    )[0]
-
-
 def interfaces():
     rng, messy = np.random.default_rng(0), simulated(10_000, 20, classify=True)
     messy[["x0", "x1", "x2"]] = messy[["x0", "x1", "x2"]].mask(rng.random((10_000, 3)) < 0.1)
@@ -183,8 +170,8 @@ def scaling():
         stored = min(ours(data, equal_size=True, n_jobs=2, store=Path(name, str(i)))[0] for i in range(3))
         yield "linear on canada_fires: time added by storing", f"{stored / plain - 1:.0%}"
         yield "soak-nb --help", f"{command('--help'):.2f} s"
-        cold, warm = (command("demo", "--out", Path(name, out), NUMBA_CACHE_DIR=name) for out in "ab")
-        yield "soak-nb demo, with and without compiling", f"{cold:.0f} s and {warm:.0f} s"
+    one, two = (case("sites", cores)["seconds"] for cores in (1, 2))
+    yield "54 subsets: speed-up from a second core", f"{one / two:.2f}x"
     small, large = simulated(30_000, 81), simulated(300_000, 81)
     yield (
         "time from 30,000 to 300,000 rows of 81 features",
@@ -200,16 +187,23 @@ def scaling():
 
 
 PEERS = ("Work", "Peer", "Peer (s)", "Ours (s)", "Ratio", "Checked")
-SECTIONS = {linear: PEERS, regression: PEERS, paths: PEERS, tuned: PEERS, overhead: PEERS}
+SECTIONS = {linear: PEERS, images: PEERS, regression: PEERS, paths: PEERS, tuned: PEERS, overhead: PEERS}
 SECTIONS |= {
     interfaces: ("Work", "soak (s)", "compare (s)", "report (s)", "soak-nb run (s)"),
     scaling: ("Measure", "Value"),
+    cliffs: ("Work", "0.1.0 (s)", "Now (s)", "Ratio", "Test error in 0.1.0", "Now"),
+    demo: ("Release", "First run: answer (s)", "End (s)", "Later runs: answer (s)", "End (s)"),
+    wide_files: ("File", "pandas (s)", "read_table (s)", "Times as long"),
+    features: ("Work", "5,000 rows (s)", "50,000 rows (s)"),
+    limits: ("Work", "Fits", "soak (s)", "summary (s)", "Peak memory (GB)"),
+    largest: ("Train rows", "Inner path (s)", "Refit (s)", "All ten folds (hours)", "Test error"),
 }
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for n, p, classify in [(200, 5, False), (60, 200, False), (200, 5, True)]:  # load the compiled code
         ours(simulated(n, p, classify=classify), folds=3)[1].compare()
+    ours(simulated(200, 5), folds=3, learners=["neighbors", "tree", "boosting"])
     last = None
     for section, header in SECTIONS.items():
         if section.__name__ in (sys.argv[1:] or [section.__name__]):
