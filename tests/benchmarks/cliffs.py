@@ -20,7 +20,7 @@ from soak_nb import read_table
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 FIRST_RELEASE = "edc62a4"
-LEAST_WAIT, TIMES_OURS = 120, 7  # 0.1.0 is stopped after so many seconds, or so many times ours if that is longer
+LEAST_WAIT, TIMES_OURS = 120, 8  # 0.1.0 is stopped after so many seconds, or so many times ours if that is longer
 
 BESIDE_FIRST_RELEASE = {
     "`boosting`, 333 penguins, defaults": ("penguins", 0),

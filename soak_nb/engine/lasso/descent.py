@@ -39,7 +39,7 @@ def _admit(active: Active, gradient: np.ndarray, watched: np.ndarray, bar: float
         beyond[place], beyond[best], pull[best] = beyond[best], beyond[place], pull[place]
     return enter(active, beyond[:admitted], gradient) if admitted else 0
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #b7c92db2
+# %% ../../../nbs/engine/lasso/descent.ipynb #407f891d
 REMEMBERED_STEPS = 6  # the usual memory of L-BFGS; more cost time and save few steps
 
 
@@ -50,14 +50,6 @@ class StepHistory(NamedTuple):
     turns: np.ndarray  # the change in the gradient
     steps: np.ndarray  # one number: how many were taken; the newest overwrites the oldest
     wasted: np.ndarray  # one number: how many a fresh Hessian might have saved
-
-
-@vector_kernel
-def _remember(history: StepHistory, at: Point, variables: np.ndarray, coef: np.ndarray, gradient: np.ndarray) -> None:
-    "Note the step to this point from one where the `variables`, in their order, had this `coef` and `gradient`."
-    slot, history.steps[0] = history.steps[0] % len(history.moves), history.steps[0] + 1
-    for a, v in enumerate(variables):
-        history.moves[slot, v], history.turns[slot, v] = at.coef[v] - coef[a], at.gradient[v] - gradient[a]
 
 
 @vector_kernel
@@ -100,7 +92,7 @@ def _move(coef: np.ndarray, active: Active, history: StepHistory, slope: np.ndar
         if length > 0:
             history.steps[0] = 0  # the remembered steps moved a variable that is now fixed
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #85efa950
+# %% ../../../nbs/engine/lasso/descent.ipynb #7b4c4981
 SHRINK = 0.3  # of a step that overshot
 MOST_SHRINKS = 40  # after these it is below rounding
 NO_WORSE = 1 + 1e-10  # the ratio of two objectives that are equal but for rounding
@@ -138,12 +130,14 @@ def _step(
             coef[v], overshot = start[a] + SHRINK * (coef[v] - start[a]), True
     correlate(problem.x, at.residual, watched, gradient)
     if problem.logistic:
-        _remember(history, at, watched, start, before)
+        slot, history.steps[0] = history.steps[0] % len(history.moves), history.steps[0] + 1
+        for a, v in enumerate(watched):
+            history.moves[slot, v], history.turns[slot, v] = coef[v] - start[a], gradient[v] - before[a]
     return loss, overshot
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #3ce0a840
+# %% ../../../nbs/engine/lasso/descent.ipynb #2cf0c93e
 FRESH_STEPS = 2  # what a penalty takes with a fresh Hessian
-STEPS_PER_REFRESH = 0.15  # for each active variable: the cost of a refresh from all rows, in steps
+STEPS_PER_REFRESH = 0.2  # for each active variable: the cost of a refresh from all rows, in steps
 STEPS_PER_OVERSHOOT = 15  # what one counts as, since it shows that the Hessian is far off
 FURTHER_OUT = 1.001  # than the worst active variable, so that a copy of that one stays out
 MOST_STEPS = 1000  # for one penalty; a hundred times the usual
@@ -192,7 +186,7 @@ def _settle(
             return active, loss
     return active, np.nan
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #4a8d009e
+# %% ../../../nbs/engine/lasso/descent.ipynb #c8898cea
 SLACK = 1e-3  # of the penalty: how far the conditions may be off along a path, which no validation score shows
 APPROACH_SLACK = 0.1  # on the way to a model that is kept, where no solution is used
 EXACT_SLACK = 1e-9  # for that model
@@ -222,12 +216,10 @@ def _follow(
     problem: Problem, at: Point, active: Active, history: StepHistory, doubts: Doubts, course: Course, first: int
 ) -> tuple[Active, int, int]:
     "Solve from the `first` penalty on. Returns the active set, the next penalty, and the state of the path."
-    everything, expected = np.arange(len(at.coef)), np.empty(len(at.coef))
+    expected = np.empty(len(at.coef))
     loss = row_losses(at.score, problem.y, problem.w, problem.logistic, at.residual, at.curve)
     for step in range(first, len(course.penalties)):
         penalty, last_penalty = course.penalties[step], course.penalties[max(step - 1, 0)]
-        if problem.logistic and step > 1:
-            _remember(history, at, everything, course.solutions[step - 2], course.last_gradient)
         for v in range(len(expected)):
             expected[v] = at.gradient[v] + (at.gradient[v] - course.last_gradient[v]) * (penalty / last_penalty)
             course.last_gradient[v] = at.gradient[v]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FEWEST_TO_SAMPLE', 'ROWS_PER_VARIABLE', 'SHARE_OF_ROWS', 'LARGEST_SAMPLE', 'GOLDEN_RATIO', 'FEWEST_FOR_BLAS',
-           'ROWS_PER_PRODUCT', 'Curvature', 'curvature_at', 'write_hessian']
+           'VALUES_IN_CACHE', 'ROWS_PER_PRODUCT', 'Curvature', 'curvature_at', 'write_hessian']
 
 # %% ../../../nbs/engine/lasso/hessian.ipynb #1df89a13
 from typing import NamedTuple
@@ -73,8 +73,9 @@ def curvature_at(problem: Problem, at: Point, variables: int, effort: float) -> 
             sample.curve[k, a] = at.curve[k, rows[a]]
     return sample
 
-# %% ../../../nbs/engine/lasso/hessian.ipynb #cbbdbbd1
+# %% ../../../nbs/engine/lasso/hessian.ipynb #edac2731
 FEWEST_FOR_BLAS = 6  # rows of the Hessian
+VALUES_IN_CACHE = 10**6  # of the features
 ROWS_PER_PRODUCT = 64  # of the Hessian, so that little above the diagonal is computed
 
 
@@ -129,7 +130,7 @@ def _add_products(
 def write_hessian(rows: Curvature, members: np.ndarray, first: int, factor: np.ndarray) -> None:
     "Write the Hessian's rows for the `members` from `first` on, in the place of their rows of the `factor`."
     end = len(members)
-    if end - first < FEWEST_FOR_BLAS:
+    if end - first < FEWEST_FOR_BLAS or (len(rows.curve) == 1 and end * len(rows.w) <= VALUES_IN_CACHE):
         for m in range(first, end):
             _last_row(rows, members[: m + 1], factor_row(factor, m))
         return

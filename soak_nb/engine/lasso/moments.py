@@ -134,7 +134,28 @@ def pool(pieces: list[Moments]) -> Moments:
         _add_shifted(total, gram, marker, old, centre)
     return Moments(centre, total, marker)
 
-# %% ../../../nbs/engine/lasso/moments.ipynb #dcb1c0e0
+# %% ../../../nbs/engine/lasso/moments.ipynb #31c7c895
+@vector_kernel
+def _quadratic_forms(gram: np.ndarray, kept: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    "For each row of `weights`, its quadratic in the rows and columns `kept` of `gram`. The rows come in fours."
+    models = len(weights)
+    total, row = np.zeros(models), np.empty(len(kept))
+    for a in range(len(kept)):
+        for b in range(a + 1):
+            row[b] = gram[kept[a], kept[b]]
+        row[a] /= 2
+        for m in range(0, models, 4):
+            s, t, u, v = 0.0, 0.0, 0.0, 0.0
+            for b in range(a + 1):
+                s, t = s + row[b] * weights[m, b], t + row[b] * weights[m + 1, b]
+                u, v = u + row[b] * weights[m + 2, b], v + row[b] * weights[m + 3, b]
+            for i, each in enumerate((s, t, u, v)):
+                total[m + i] += 2 * each * weights[m + i, a]
+    for model in range(models):
+        total[model] = total[model] if total[model] > 0 else 0.0
+    return total
+
+
 @vector_kernel
 def squared_errors(
     rows: Moments,  # with the target as the last column
@@ -149,25 +170,13 @@ def squared_errors(
     kept = np.empty(used + len(rows.gram) - target, np.uint64)  # the columns, the target, and the markers
     for a in range(len(kept)):
         kept[a] = columns[a] if a < used else target + a - used
-    error = np.zeros((len(kept), models))
+    error = np.zeros(((models + 3) // 4 * 4, len(kept)))
     for a, j in enumerate(columns):
         shift, marker = rows.centre[j] - mean[a], rows.marker[j] + used - target
         for model in range(models):
-            error[a, model] = coef[model, a] / scale[a]
-            error[marker, model] += error[a, model] * shift
+            error[model, a] = coef[model, a] / scale[a]
+            error[model, marker] += error[model, a] * shift
     for model in range(models):
-        error[used, model] = -1
-        error[len(kept) - 1, model] += intercept - rows.centre[target]
-    total, products = np.zeros(models), np.empty(models)
-    for a in range(len(kept)):
-        for model in range(models):
-            products[model] = rows.gram[kept[a], kept[a]] * error[a, model]
-        for b in range(a):
-            twice = 2 * rows.gram[kept[a], kept[b]]
-            for model in range(models):
-                products[model] += twice * error[b, model]
-        for model in range(models):
-            total[model] += products[model] * error[a, model]
-    for model in range(models):
-        total[model] = total[model] if total[model] > 0 else 0.0
-    return total
+        error[model, used] = -1
+        error[model, len(kept) - 1] += intercept - rows.centre[target]
+    return _quadratic_forms(rows.gram, kept, error)[:models]
