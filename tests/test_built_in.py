@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from sklearn.tree import DecisionTreeRegressor
 from soak_nb import seal
 from soak_nb.engine.data.dataset import Dataset, as_dataset
 from soak_nb.engine.learning.built_in.as_estimator import BuiltInClassifier, BuiltInRegressor, UnknownValues
+from soak_nb.engine.learning.built_in.deep_tree import deep_tree
 from soak_nb.engine.learning.built_in.linear import Linear
 from soak_nb.engine.learning.built_in.neighbor_votes import mean_votes, voters
 from soak_nb.engine.learning.built_in.staged import Boosting
@@ -102,6 +104,33 @@ def test_a_tree_with_gaps_is_scikit_learns():
     ours = BUILT_IN["tree"].factory(None, 0).refit(as_dataset(X, y, False).whole(), 2)
     theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=3).fit(X, y)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_every_fork_of_a_tree_is_the_best_by_brute_force(classes):
+    def impurity(rows):
+        return weight[rows] @ ((votes[rows] - np.average(votes[rows], axis=0, weights=weight[rows])) ** 2).sum(axis=1)
+
+    def sides(rows, column, threshold, gaps_left):
+        left = np.where(np.isnan(ranks[rows, column]), gaps_left, ranks[rows, column] <= threshold)
+        return rows[left], rows[~left]
+
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        ranks, weight = rng.integers(6, size=(60, 3)).astype(np.float32), rng.exponential(size=60)
+        ranks[rng.random((60, 3)) < [0, 0.1, 0.5]] = np.nan
+        votes = np.eye(3)[rng.integers(3, size=60)] if classes else rng.normal(size=(60, 1))
+        forest, nodes = deep_tree(ranks, votes, weight, 20), [(0, np.arange(60))]
+        for node, rows in nodes:
+            np.testing.assert_allclose(forest.value[node], np.average(votes[rows], axis=0, weights=weight[rows]))
+            splits = (sides(rows, *split) for split in product(range(3), range(6), [False, True]))
+            allowed = [sum(map(impurity, both)) for both in splits if min(map(len, both)) >= 3]
+            fork = forest.forks[node]
+            assert (fork["left"] > 0) == bool(allowed and np.ptp(votes[rows], axis=0).any())
+            if fork["left"] > 0:
+                both = sides(rows, fork["column"], fork["threshold"], fork["gap_left"] == 1)
+                assert sum(map(impurity, both)) == pytest.approx(min(allowed), abs=1e-7)
+                nodes += zip([fork["left"], fork["right"]], both)
 
 
 def test_neighbors_with_two_binary_features_and_rows_sorted_by_class():

@@ -180,3 +180,15 @@ def test_splits_go_out_and_predictions_come_back(tmp_path, capsys, no_figures, n
     expected = soak(data, target="y", subset="site", group="plot", folds=3, learners="featureless", metrics="brier")
     assert found.value.tolist() == pytest.approx(expected.scores.value.tolist())
     assert {str(name).lstrip("'") for name in found.test_subset} == set(map(str, names))
+
+
+@pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}])
+def test_short_and_long_columns_are_read_alike(tmp_path, dialect):
+    """Short columns are converted many at a time, and long ones singly."""
+    table = CLEAN.assign(count=np.arange(40), gappy=np.resize([0.5, 1.25, np.nan], 40), coded=[-999, *range(39)])
+    table.to_csv(tmp_path / "short.csv", index=False, na_rep="NA", **dialect)
+    pd.concat([table] * 60).to_csv(tmp_path / "long.csv", index=False, na_rep="NA", **dialect)
+    short, long = (read_table(tmp_path / name, labels="site", missing=-999) for name in ("short.csv", "long.csv"))
+    assert_frame_equal(short, long[:40])
+    assert_frame_equal(short[["count", "gappy"]], table[["count", "gappy"]])
+    assert short["plot"].tolist() == CLEAN["plot"].tolist() and short["coded"].isna().sum() == 1

@@ -2,12 +2,14 @@
 
     python tests/benchmarks/cases.py NAME SIZE [summary]
 
-Prints its seconds, its mean test error and the process's peak memory as JSON. Without `summary`, it runs on 0.1.0 too.
+Prints its seconds, its mean test error and the process's peak memory as JSON. With `summary` it times that too,
+and counts CPU seconds. Without, it also runs on 0.1.0.
 """
 
 import json
 import resource
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -69,13 +71,14 @@ CASES = {
 
 def main(name, size, *then):
     warnings.simplefilter("ignore")
-    seconds, result = timed(CASES[name](int(size)))
+    clock = time.process_time if then else time.perf_counter
+    seconds, result = timed(CASES[name](int(size)), clock)
     found = {"seconds": seconds}
     if hasattr(result, "scores"):
         scores = result.scores.query("learner != 'featureless'")
         found["error"] = scores.value[scores.metric == scores.metric.iloc[0]].mean()
     if then:
-        found |= {"summary": timed(result.summary)[0], "fits": max(result.study.fits.values())}
+        found |= {"summary": timed(result.summary, clock)[0], "fits": max(result.study.fits.values())}
     print(json.dumps(found | {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}))
 
 

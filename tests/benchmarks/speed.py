@@ -195,7 +195,7 @@ SECTIONS |= {
     demo: ("Release", "First run: answer (s)", "End (s)", "Later runs: answer (s)", "End (s)"),
     wide_files: ("File", "pandas (s)", "read_table (s)", "Times as long"),
     features: ("Work", "5,000 rows (s)", "50,000 rows (s)"),
-    limits: ("Work", "Fits", "soak (s)", "summary (s)", "Peak memory (GB)"),
+    limits: ("Work", "Fits", "soak (CPU s)", "summary (CPU s)", "Peak memory (GB)"),
     largest: ("Train rows", "Inner path (s)", "Refit (s)", "All ten folds (hours)", "Test error"),
 }
 

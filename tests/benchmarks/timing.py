@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 
-def timed(action):
-    start = time.perf_counter()
+def timed(action, clock=time.perf_counter):
+    start = clock()
     found = action()
-    return time.perf_counter() - start, found
+    return clock() - start, found
 
 
 def command(*arguments, **environment):

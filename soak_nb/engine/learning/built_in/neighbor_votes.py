@@ -63,7 +63,7 @@ def voters(x: np.ndarray, votes: np.ndarray, weight: np.ndarray) -> Voters:
     order, boxes = _boxed(x[first], POINTS_PER_BOX)
     return Voters(x[first[order]], count[order], votes[order], boxes)
 
-# %% ../../../../nbs/engine/learning/built_in/neighbor_votes.ipynb #b2436753
+# %% ../../../../nbs/engine/learning/built_in/neighbor_votes.ipynb #841c4d70
 RUN = 64  # distances that are checked at a glance; most runs have none within reach
 SPARE_POINTS = 4  # a distance that holds no more than this too many is near enough
 
@@ -75,9 +75,9 @@ def _holding(distances: np.ndarray, most: int) -> np.float32:
     for each in bits:
         enough = max(enough, each)
     while enough - too_near > 1:
-        middle, within = np.int32((too_near + enough) // 2), np.int32(0)
+        middle, within = (too_near + enough) // 2, np.int32(0)
         for i in range(len(bits)):
-            within = np.int32(within + np.int32(bits[i] <= middle))
+            within = np.int32(within + np.int32(bits[i] <= np.int32(middle)))
         too_near, enough = (middle, enough) if within < most else (too_near, middle)
         if most <= within <= most + SPARE_POINTS:
             break
