@@ -63,8 +63,8 @@ CASES = {
     "most_classes": lambda count: analysis(with_classes(20 * count, count), learners="neighbors"),
     "most_classes_linear": lambda count: analysis(with_classes(20 * count, count)),
     "most_categories": lambda rows: analysis(with_categories(rows, 10_000)),
-    "most_indicators_tree": lambda rows: analysis(with_categories(rows, 1000, 2), learners="tree"),
-    "most_indicators_boosting": lambda rows: analysis(with_categories(rows, 1000, 2), learners="boosting"),
+    "most_indicators_tree": lambda rows: analysis(with_categories(rows, 1000, 2), learners="tree", folds=3),
+    "most_indicators_boosting": lambda rows: analysis(with_categories(rows, 1000, 2), learners="boosting", folds=3),
     "most_indicators_neighbors": lambda rows: analysis(with_categories(rows, 1000, 2), learners="neighbors"),
 }
 
