@@ -1052,6 +1052,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'soak_nb/engine/lasso/descent.py'),
                                               'soak_nb.engine.lasso.descent._admit': ( 'engine/lasso/descent.html#_admit',
                                                                                        'soak_nb/engine/lasso/descent.py'),
+                                              'soak_nb.engine.lasso.descent._centre_intercepts': ( 'engine/lasso/descent.html#_centre_intercepts',
+                                                                                                   'soak_nb/engine/lasso/descent.py'),
                                               'soak_nb.engine.lasso.descent._direction': ( 'engine/lasso/descent.html#_direction',
                                                                                            'soak_nb/engine/lasso/descent.py'),
                                               'soak_nb.engine.lasso.descent._follow': ( 'engine/lasso/descent.html#_follow',

@@ -91,6 +91,7 @@ def test_tiny_one_class_and_separable_samples_give_modest_probabilities():
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 def test_adapting_changes_no_other_split_and_never_reads_a_test_row(classes):
     data, settings = sites(classes), ROLES | QUIET | {"curve": 2, "test_subsets": [2001, 2003]}
     for kinds in (["other", "all"], ["same", "other"]):

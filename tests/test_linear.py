@@ -86,6 +86,13 @@ def test_every_penalty_is_optimal(kind, classes):
             assert_optimal(whole_path(from_moments(moments)), X, y, w, exact=True)
 
 
+def test_many_small_problems_of_three_classes_converge():
+    """The intercepts have a direction in which the loss is flat, and so has any feature that all classes use."""
+    for seed in range(500):
+        X, y, _ = simulate("plain", 19, 4, 3, 1.5, seed)
+        assert_optimal(whole_path(from_rows(X, np.arange(19), y, np.ones(19))), X, y, np.ones(19))
+
+
 def test_least_squares_is_exact_where_many_features_enter_and_leave_together():
     """Balanced designs of whole numbers, with copies and sums of columns, are full of ties."""
     for seed in range(300):

@@ -92,10 +92,20 @@ def _move(coef: np.ndarray, active: Active, history: StepHistory, slope: np.ndar
         if length > 0:
             history.steps[0] = 0  # the remembered steps moved a variable that is now fixed
 
-# %% ../../../nbs/engine/lasso/descent.ipynb #7b4c4981
+# %% ../../../nbs/engine/lasso/descent.ipynb #f1a95139
 SHRINK = 0.3  # of a step that overshot
 MOST_SHRINKS = 40  # after these it is below rounding
 NO_WORSE = 1 + 1e-10  # the ratio of two objectives that are equal but for rounding
+
+
+@vector_kernel
+def _centre_intercepts(coef: np.ndarray, scores: int) -> None:
+    "The classes' intercepts can all shift at no cost in loss. Left alone they may drift until their digits are lost."
+    mean = 0.0
+    for k in range(scores if scores > 1 else 0):
+        mean += coef[k] / scores
+    for k in range(scores):
+        coef[k] -= mean
 
 
 @vector_kernel
@@ -120,6 +130,7 @@ def _step(
         loss += penalty * active.sign[v] * coef[v]
     objective, overshot = loss, False
     _move(coef, active, history, slope)
+    _centre_intercepts(coef, len(problem.y))
     for _ in range(MOST_SHRINKS):
         loss, size = evaluate(problem, at, watched if overshot else active.members[: active.size[0]]), 0.0
         for v in watched[len(problem.y) :]:

@@ -23,7 +23,7 @@ class Correlations(NamedTuple):
 
     matrix: np.ndarray  # between the features, and last the target
 
-# %% ../../../nbs/engine/lasso/homotopy.ipynb #ff079655
+# %% ../../../nbs/engine/lasso/homotopy.ipynb #90663f07
 class Bend(NamedTuple):
     "Where a straight piece of the path begins. Single numbers are in arrays, so that kernels can change them."
 
@@ -35,9 +35,8 @@ class Bend(NamedTuple):
     z: np.ndarray
 
 
-SIGN, COEF, PULL, SPEED, FADING = range(
-    5
-)  # the last two: a coefficient's rise, and a pull's fall, as the penalty falls
+# The last two are a coefficient's rise and a pull's fall, as the penalty falls by 1.
+SIGN, COEF, PULL, SPEED, FADING = range(5)
 
 
 @vector_kernel
@@ -48,6 +47,7 @@ def _swap(table: np.ndarray, rows: int, a: int, b: int) -> None:
 
 @vector_kernel
 def _enter(matrix: np.ndarray, at: Bend, place: int) -> None:
+    "Put the feature at `place` to use."
     m, state, factor, order = at.size[0], at.state, at.factor, at.order
     order[m], order[place] = order[place], order[m]
     _swap(state, len(state), m, place)
@@ -72,6 +72,7 @@ def _enter(matrix: np.ndarray, at: Bend, place: int) -> None:
 
 @vector_kernel
 def _leave(at: Bend, place: int) -> None:
+    "Take the feature at `place` out of use."
     last, state, factor, z = at.size[0] - 1, at.state, at.factor, at.z
     for i in range(place, last):  # the feature moves one place on, which puts one entry below the diagonal
         at.order[i], at.order[i + 1], factor[i + 1, i] = at.order[i + 1], at.order[i], 0.0
