@@ -65,7 +65,7 @@ CASES = {
     "most_categories": lambda rows: analysis(with_categories(rows, 10_000)),
     "most_indicators_tree": lambda rows: analysis(with_categories(rows, 1000, 2), learners="tree", folds=3),
     "most_indicators_boosting": lambda rows: analysis(with_categories(rows, 1000, 2), learners="boosting", folds=3),
-    "most_indicators_neighbors": lambda rows: analysis(with_categories(rows, 1000, 2), learners="neighbors", folds=3),
+    "most_indicators_neighbors": lambda rows: analysis(with_categories(rows, 1000, 2), learners="neighbors"),
 }
 
 

@@ -16,9 +16,9 @@ AT_THE_LIMIT = {
     "1,000 classes of 20 rows, `neighbors`": ("most_classes", 1000),
     "300 classes of 20 rows, `linear`": ("most_classes_linear", 300),
     "10,000 categories, 200,000 rows, `linear`": ("most_categories", 200_000),
-    "50,000 rows of 1,000 categories, `neighbors`, three folds": ("most_indicators_neighbors", 50_000),
-    "the same, `tree`, three folds": ("most_indicators_tree", 50_000),
+    "50,000 rows of 1,000 categories, `tree`, three folds": ("most_indicators_tree", 50_000),
     "the same, `boosting`, three folds": ("most_indicators_boosting", 50_000),
+    "the same, `neighbors`, ten folds": ("most_indicators_neighbors", 50_000),
 }
 
 
